@@ -1,0 +1,3 @@
+# Snakemake reads this for every run. --cores overrides it.
+cores: all
+scheduler: greedy

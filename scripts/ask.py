@@ -1,0 +1,17 @@
+"""Stores what a model answers about a set's frames."""
+
+from orientprobe.models.ask import Question, ask
+from orientprobe.models.runner import Runner, Setup
+from orientprobe.planning.job import Job
+from orientprobe.planning.records import run_job
+from orientprobe.store import Embeddings
+
+
+def main(job: Job) -> None:
+    runner, question = Runner.load(Setup(**job.arguments["setup"])), Question(**job.arguments["question"])
+    with Embeddings(job.inputs[0]) as stimuli:
+        ask(runner, stimuli, question, job.output, job.fingerprint, job.arguments["batch_size"])
+
+
+if __name__ == "__main__":
+    run_job(main)

@@ -1,0 +1,1 @@
+"""Arrays in, results out. Nothing here imports torch or knows a model."""

@@ -1,0 +1,122 @@
+"""Which frames a probe trains on, and which it is tested on. docs/method.md says what each split shows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from orientprobe.angles import covered_arc, on_circle, wrap
+from orientprobe.config import Probe as ProbeSettings
+from orientprobe.config import Substitution
+from orientprobe.errors import StudyError
+
+MOST_ARCS = 6
+
+
+@dataclass(frozen=True)
+class Fold:
+    split: str
+    train: np.ndarray
+    test: np.ndarray
+    groups: np.ndarray  # one a training row; rows of a group are left out together to choose alpha
+    number: int = 0
+    arc: tuple[float, float] | None = None
+
+
+def _codes(*columns: np.ndarray) -> np.ndarray:
+    """One integer for each distinct combination of the columns."""
+    coded = np.stack([np.unique(column, return_inverse=True)[1] for column in columns], axis=1)
+    return np.unique(coded, axis=0, return_inverse=True)[1].ravel()
+
+
+def random_test_rows(angle: np.ndarray, settings: ProbeSettings) -> np.ndarray:
+    """scikit-learn's `train_test_split` over the distinct angles in order, so that repeats stay together."""
+    circle = on_circle(angle)
+    distinct = list(dict.fromkeys(circle[np.argsort(angle, kind="stable")].tolist()))
+    chosen = np.random.RandomState(settings.seed).permutation(len(distinct))
+    return np.flatnonzero(
+        np.isin(circle, np.take(distinct, chosen[: math.ceil(settings.test_size * len(distinct))]))
+    )
+
+
+def random_fold(angle: np.ndarray, photo: np.ndarray, settings: ProbeSettings) -> Fold:
+    test = random_test_rows(angle, settings)
+    train = np.setdiff1d(np.arange(len(angle)), test)
+    groups = _codes(photo[train], on_circle(angle[train]))
+    if settings.cv:
+        groups = np.random.RandomState(settings.seed).permutation(groups.max() + 1)[groups] % settings.cv
+    return Fold("random", train, test, groups)
+
+
+def arc_folds(angle: np.ndarray, photo: np.ndarray, width: float) -> list[Fold]:
+    """Up to six inner arcs that do not overlap and, on a partial circle, the two end arcs."""
+    origin, span = covered_arc(angle)
+    position = on_circle(angle - origin)
+    # Inner arcs keep half a width of training frames between themselves and each end.
+    margin = 0 if span == 360 else width / 2
+    count = min(MOST_ARCS, math.floor((span - 2 * margin) / width + 1e-9))
+    slot = (span - 2 * margin) / max(count, 1)
+    starts = {"arc": [math.floor(margin + slot * (index + 0.5) - width / 2 + 1e-9) for index in range(count)]}
+    ends = {"end": [0, span - width]} if span < 360 and 2 * width <= span else {}
+    folds = []
+    for kind, positions in (starts | ends).items():
+        for number, start in enumerate(positions):
+            block = np.floor((position - start) / width + 1e-9)
+            train, test = np.flatnonzero(block != 0), np.flatnonzero(block == 0)
+            if len(test) and len(np.unique(position[train])) >= 3:
+                groups = _blocks(photo[train], block[train], position[train])
+                arc = (origin + start) % 360, (origin + start) % 360 + width
+                folds.append(Fold(f"{kind}{width:g}", train, test, groups, number, arc))
+    return folds
+
+
+def _blocks(photo: np.ndarray, block: np.ndarray, position: np.ndarray) -> np.ndarray:
+    groups = _codes(photo, block)
+    return groups if groups.max() else _codes(position)
+
+
+def photo_folds(angle: np.ndarray, photo: np.ndarray, settings: ProbeSettings) -> list[Fold]:
+    """Each photo is tested once, by a probe that never saw it."""
+    photos = _codes(photo)
+    if not photos.max():
+        return []
+    count = min(settings.photo_folds, photos.max() + 1)
+    fold_of = np.random.RandomState(settings.seed).permutation(photos.max() + 1)[photos] % count
+    folds = []
+    for number in range(count):
+        train, test = np.flatnonzero(fold_of != number), np.flatnonzero(fold_of == number)
+        groups, circle = photos[train], on_circle(angle[train])
+        if len(np.unique(groups)) == 1:
+            groups = _blocks(groups, circle // 30, circle)
+        if len(np.unique(groups)) > 1:
+            folds.append(Fold("photo", train, test, groups, number))
+    return folds
+
+
+def all_folds(angle: np.ndarray, photo: np.ndarray, settings: ProbeSettings) -> list[Fold]:
+    arcs = [fold for width in settings.arcs for fold in arc_folds(angle, photo, width)]
+    return [random_fold(angle, photo, settings), *arcs, *photo_folds(angle, photo, settings)]
+
+
+def unseen_rows(trained_angles: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(~np.isin(on_circle(angles), on_circle(trained_angles)))
+
+
+def substitution_frames(
+    angle: np.ndarray, photo: np.ndarray, test: np.ndarray, asked: Substitution
+) -> tuple[int, list[int]]:
+    """The rows of the anchor and the targets, all of one photo. By default, six test frames and the first other frame."""
+    rows = np.flatnonzero(photo == photo[test[0]])
+    rows = rows[np.unique(angle[rows], return_index=True)[1]]
+
+    def nearest(wanted: float) -> int:
+        distance = np.abs(wrap(angle[rows] - wanted))
+        if distance.min() > np.median(np.diff(angle[rows])):
+            raise StudyError(f"no frame lies near {wanted:g}°. Choose an angle that the set covers.")
+        return int(rows[distance.argmin()])
+
+    tested = np.intersect1d(rows, test)
+    anchor = int(np.setdiff1d(rows, test)[0]) if asked.anchor is None else nearest(asked.anchor)
+    spread = tested[np.linspace(0, len(tested) - 1, 6).round().astype(int)].tolist()
+    targets = [nearest(wanted) for wanted in asked.targets] if asked.targets else spread
+    return anchor, [row for row in dict.fromkeys(targets) if abs(wrap(angle[row] - angle[anchor])) > 1e-6]

@@ -1,0 +1,112 @@
+"""Feature substitution (the paper's section 5), and the refit that tells diffuse from redundant.
+
+The probe is linear, so its reading after n swaps is a running sum over the swapped features.
+"""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from orientprobe.analysis.gram import select_columns
+from orientprobe.analysis.probe import Weights, fit_folds
+from orientprobe.analysis.splits import Fold
+from orientprobe.angles import from_plane
+from orientprobe.hardware import threads
+
+ORDERS = ("weight", "difference", "random")
+TOLERANCE = 0.1  # of the way from the anchor's own prediction to the target's
+REFIT_SIZES = (3, 10, 30, 100, 300, 1000, 3000, 10_000)
+REFIT_DRAWS = 3
+_STRIDE = 2**15  # features summed at a time, to stay in cache
+
+
+def descending(magnitudes: np.ndarray) -> np.ndarray:
+    """A stable argsort of non-negative values in float32, largest first, as one sort of packed integers."""
+    packed = np.empty((len(magnitudes), 2), dtype="<u4")
+    packed[:, 0] = np.arange(len(magnitudes), dtype=np.uint32)
+    packed[:, 1] = ~magnitudes.astype(np.float32, copy=False).view(np.uint32)
+    packed.view("<u8").sort(axis=0)
+    return packed[:, 0]
+
+
+def weight_order(weights: Weights) -> np.ndarray:
+    return descending(np.abs(weights.standardised.real) + np.abs(weights.standardised.imag))
+
+
+def substitution_curves(
+    weights: Weights, anchor: np.ndarray, targets: Mapping[float, np.ndarray], seed: int = 0
+) -> list[dict[str, Any]]:
+    """For each target (angle: features) and order: the prediction at about 130 values of n, and the n needed."""
+    width, raw, varies = len(anchor), weights.raw, weights.scale > 0
+    counts = np.unique(np.round(np.r_[np.linspace(0, width, 101), np.geomspace(1, width, 40)]).astype(int))
+    end = complex(raw @ (anchor - weights.mean) + weights.intercept)
+    # Turned so that the anchor's prediction lies along the real axis, "close enough" needs no arctangent.
+    turn = np.exp(-1j * np.angle(end))
+    turned = (raw * turn).astype(np.complex64)
+
+    with ThreadPoolExecutor(min(threads(), 4)) as pool:
+        shuffled = pool.submit(np.random.default_rng(seed).permutation, width)
+        by_weight = weight_order(weights)
+
+        def curves(angle: float) -> list[dict[str, Any]]:
+            difference = anchor - targets[angle]
+            steps = turned * difference.astype(np.float32, copy=False)
+            start = end * turn - steps.sum(dtype=complex)
+            orders = (by_weight, descending(np.abs(difference)), shuffled.result())
+            found = []
+            for name, order in zip(ORDERS, orders, strict=True):
+                points, needed = _follow(steps, order, start, counts)
+                share = np.count_nonzero(varies.take(order[:needed])) / max(np.count_nonzero(varies), 1)
+                curve = {
+                    "n": counts,
+                    "predicted": from_plane(points / turn),
+                    "needed": needed,
+                    "share": share,
+                }
+                found.append({"order": name, "target": angle, **curve})
+            return found
+
+        return [curve for found in pool.map(curves, targets) for curve in found]
+
+
+def _follow(
+    steps: np.ndarray, order: np.ndarray, start: complex, counts: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """The running sum at `counts`, and the n from which it stays within tolerance of the real axis."""
+    slope = np.tan(TOLERANCE * abs(np.angle(start)))
+    points, needed, reached = np.full(len(counts), start), int(slope > 0), start
+    for first in range(0, len(order), _STRIDE):
+        path = steps.take(order[first : first + _STRIDE]).astype(complex)
+        path[0] += reached
+        reached = np.cumsum(path, out=path)[-1]
+        inside = slice(*np.searchsorted(counts, [first + 1, first + len(path) + 1]))
+        points[inside] = path[counts[inside] - first - 1]
+        outside = np.abs(path.imag) > slope * path.real
+        if slope and outside.any():
+            needed = min(first + len(path) - int(outside[::-1].argmax()) + 1, len(order))
+    return points, needed
+
+
+def refit_errors(
+    features: Any, angles: np.ndarray, fold: Fold, weights: Weights, seed: int = 0
+) -> Iterator[dict[str, Any]]:
+    """The error of a new probe on k features: those of largest weight, and random ones among those that vary."""
+    varying = np.flatnonzero(weights.scale)
+    most = min(len(varying), REFIT_SIZES[-1])
+    random = np.random.default_rng(seed)
+    picks = {
+        "weight": [weight_order(weights)[:most].astype(int)],
+        "random": [random.choice(varying, most, replace=False) for _ in range(REFIT_DRAWS)],
+    }
+    for order, draws in picks.items():
+        chosen = np.unique(draws)
+        selected = select_columns(features, chosen)
+        for k in (size for size in REFIT_SIZES if size <= most):
+            subsets = (selected[:, np.searchsorted(chosen, draw[:k])] for draw in draws)
+            yield {
+                "order": order,
+                "k": k,
+                "mae": np.mean([fit_folds(subset, angles, [fold])[0].mae for subset in subsets]),
+            }

@@ -1,0 +1,36 @@
+"""The `orientprobe` command."""
+
+import argparse
+import shutil
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the workflow inside the package. A clone has it at its root.
+PIPELINE = _PACKAGE / "pipeline" if (_PACKAGE / "pipeline").is_dir() else _PACKAGE.parents[1]
+
+
+def init(folder: Path) -> None:
+    """Make a study folder. Its Snakefile only points at the package, so that an upgrade reaches it."""
+    template = _PACKAGE / "study_template"
+    targets = [folder / name for name in ("Snakefile", "config/config.yaml", "profiles", "slurm")]
+    if taken := [target for target in targets if target.exists() or target.is_symlink()]:
+        raise FileExistsError(f"{taken[0]} exists already. Name a new folder")
+    shutil.copytree(template, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    shutil.copytree(PIPELINE / "profiles", folder / "profiles", copy_function=shutil.copyfile)
+    (folder / "slurm").symlink_to("profiles/slurm")  # `--profile slurm` does not look in profiles/
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="orientprobe")
+    commands = parser.add_subparsers(required=True)
+    commands.add_parser("init", help="make a study folder, in which snakemake runs").add_argument(
+        "folder", type=Path
+    )
+    folder = parser.parse_args().folder
+    try:
+        init(folder)
+    except OSError as error:
+        parser.exit(1, f"orientprobe: {error}.\n")
+    print(
+        f"Made {folder}. Edit config/config.yaml there, then run 'snakemake -n' for the plan and 'snakemake' to start."
+    )

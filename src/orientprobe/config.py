@@ -1,0 +1,253 @@
+"""The typed config. config/README.md describes each key."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from orientprobe.errors import suggestion
+
+MIN_ANGLES = 5
+MAX_FRAMES = 10_000  # a probe's memory grows with the square of this
+MAX_SIDE = 1024
+MAX_EXTRACTIONS = 5_000
+NUMBERED_TAP = re.compile(r"(vision|llm|answer)\.(\d+|\*)")
+LANGUAGE_TAP = ("llm.", "answer.")
+
+
+def main_taps(taps: Iterable[str]) -> list[str]:
+    """The taps that get every analysis. Numbered ones are a sweep, and get the probes alone."""
+    names = sorted(taps)
+    return [name for name in names if not NUMBERED_TAP.fullmatch(name)] or names[:1]
+
+
+def _safe_name(name: str) -> str:
+    if not re.fullmatch(r"[^\W_][\w.-]{0,59}", name) or ".." in name:
+        raise ValueError(
+            f"{name!r} is not safe in a path. Start with a letter or digit, "
+            "and use up to 60 letters, digits, '_', '-' and '.'"
+        )
+    return name
+
+
+def _distinct(items: list) -> list:
+    if repeated := [item for item in items if items.count(item) > 1]:
+        raise ValueError(f"{repeated[0]} is listed twice. Remove one")
+    return sorted(items)
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) and not isinstance(value, bool) else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("this takes a number, not yes or no")
+    return value
+
+
+NUMBER, LISTED, DISTINCT = BeforeValidator(_number), BeforeValidator(_listed), AfterValidator(_distinct)
+Name = Annotated[str, AfterValidator(_safe_name)]
+Names = Annotated[list[str], LISTED, DISTINCT]
+File = Annotated[str, Field(min_length=1), AfterValidator(lambda path: path.replace("\\", "/"))]
+Degrees = Annotated[float, NUMBER]
+Positive = Annotated[float, Field(gt=0), NUMBER]
+Count = Annotated[int, Field(ge=1), NUMBER]
+Seed = Annotated[int, Field(ge=0, lt=2**32), NUMBER]
+Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
+Size = Annotated[
+    tuple[Side, Side], BeforeValidator(lambda size: [size] * 2 if isinstance(size, int) else size)
+]
+Fraction = Annotated[float, Field(ge=0, le=1), NUMBER]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'. {suggestion(str(key), cls.model_fields)}")
+        return given
+
+
+class Angles(Section):
+    start: Degrees = 0
+    stop: Degrees | None = None
+    step: Positive = 1
+
+    def values(self, default_span: int) -> list[float]:
+        span = default_span if self.stop is None else self.stop - self.start
+        if not 0 < span <= 360:
+            raise ValueError("angles: stop must be above start, by at most 360. Change start or stop")
+        count = math.ceil(span / self.step - 1e-9)
+        if count > MAX_FRAMES:
+            raise ValueError(f"angles: {count:,} frames is past the limit of {MAX_FRAMES:,}. Raise step")
+        return [round(self.start + index * self.step, 6) + 0.0 for index in range(count)]
+
+
+class Substitution(Section):
+    anchor: Degrees | None = None
+    targets: Annotated[list[Degrees], Field(min_length=1, max_length=12), LISTED, DISTINCT] | None = None
+
+
+class BaseSet(Section):
+    angles: Angles | None = None
+    subject: str = "object"
+    prompt: Annotated[str, Field(min_length=1)] | None = None
+    substitution: Annotated[
+        Substitution | None,
+        BeforeValidator(lambda on: (Substitution() if on else None) if isinstance(on, bool) else on),
+    ] = Substitution()
+
+
+class RenderedSet(BaseSet):
+    resample: Literal["bicubic", "bilinear", "nearest"] = "bicubic"
+    interpolation_check: bool = False
+
+
+class Whole(RenderedSet):
+    kind: Literal["whole"]
+    image: Annotated[list[File], Field(min_length=1), LISTED, DISTINCT]
+    crop: Annotated[int, Field(ge=16)] | None = None
+    size: Side | None = None
+
+
+class PlacedObject(Section):
+    image: File
+    mask: File | None = None
+    area: Annotated[float, Field(gt=0, le=1), NUMBER] = 0.25
+    at: tuple[Fraction, Fraction] = (0.5, 0.5)
+
+
+class InPlace(RenderedSet):
+    kind: Literal["in_place"]
+    background: File
+    objects: Annotated[list[PlacedObject], Field(min_length=1)]
+    size: Size | None = None
+
+
+class Blended(RenderedSet):
+    kind: Literal["blended"]
+    foreground: Annotated[list[File], Field(min_length=1), LISTED, DISTINCT]
+    background: File
+    scales: Annotated[list[Annotated[float, Field(ge=1), NUMBER]], Field(min_length=1), LISTED, DISTINCT] = [
+        1.0
+    ]
+    radius: Positive | None = None
+    condition: Literal["fg", "bg", "bg_fg"] = "fg"
+    size: Size | None = None
+
+
+class Frames(BaseSet):
+    kind: Literal["frames"]
+    manifest: File | None = None
+    folder: File | None = None
+    pattern: str | None = None
+    size: Size | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.manifest is None) == (self.folder is None):
+            raise ValueError("give either 'manifest' or 'folder'")
+        if self.pattern and (not self.folder or self.pattern.count("{angle}") != 1):
+            raise ValueError("'pattern' goes with 'folder' and holds {angle} once, as in 'cup_{angle}_*'")
+        return self
+
+
+PictureSet = Whole | InPlace | Blended | Frames
+
+
+class Model(Section):
+    checkpoint: File
+    revision: str | None = None
+    sets: Annotated[Names, Field(min_length=1)] | None = None
+    images: Annotated[int, Field(ge=1, le=2), NUMBER] = 1
+    taps: Annotated[Names, Field(min_length=1)] = ["encoder"]
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    batch_size: Count | None = None
+    processor: dict[str, Any] = {}
+    untrained: Annotated[bool | list[str], LISTED] = True
+    ask: Annotated[
+        Literal["test", "all", "none"] | None, BeforeValidator(lambda ask: "none" if ask is False else ask)
+    ] = None
+    ask_sets: Names | None = None
+    prompt: Annotated[str, Field(min_length=1)] | None = None
+    max_new_tokens: Annotated[Count, Field(le=8192)] = 512
+    temperature: Annotated[float, Field(ge=0), NUMBER] = 0.0
+    candidates: Annotated[list[Degrees], Field(min_length=2, max_length=360), DISTINCT] | None = None
+    quantize: Literal["4bit", "8bit"] | None = None
+    steer: Names = []
+
+
+class Probe(Section):
+    seed: Seed = 42
+    test_size: Annotated[float, Field(gt=0, le=0.5)] = 0.2
+    cv: Annotated[int, Field(ge=2)] | None = None
+    arcs: Annotated[list[Annotated[float, Field(ge=1, le=120)]], LISTED, DISTINCT] = [10.0, 30.0, 60.0]
+    photo_folds: Annotated[int, Field(ge=2, le=50)] = 5
+    shuffles: Annotated[int, Field(ge=20, le=1000)] = 20
+    pooling: Annotated[list[Literal["flat", "mean"]], LISTED, DISTINCT] | None = None
+
+    @model_validator(mode="after")
+    def _keeps_flat(self) -> Self:
+        # The paper's analyses all stand on flattened features.
+        self.pooling = None if self.pooling is None else sorted({"flat", *self.pooling})
+        return self
+
+
+class Transfer(Section):
+    train: str
+    test: Annotated[Names, Field(min_length=1)]
+
+
+class Steering(Section):
+    tap: Literal["encoder", "projector"] = "encoder"
+    pairs: Annotated[int, Field(ge=4, le=1000)] = 48
+    random_steps: Annotated[Count, Field(le=100)] = 5
+
+
+class Study(Section):
+    models: Annotated[dict[Name, Model], Field(min_length=1)]
+    sets: Annotated[dict[Name, Annotated[PictureSet, Field(discriminator="kind")]], Field(min_length=1)]
+    probe: Probe = Probe()
+    transfer: list[Transfer] = []
+    steering: Steering = Steering()
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    seed: Seed = 0
+    origins: dict[File, str] = {}
+    compare_with_paper: bool = False
+
+    def sets_of(self, model: str) -> list[str]:
+        return self.models[model].sets or sorted(self.sets)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for section, names in (("models", list(self.models)), ("sets", list(self.sets))):
+            folded = [name.casefold() for name in names]
+            if clashing := [name for name in names if folded.count(name.casefold()) > 1]:
+                raise ValueError(f"{section}: {' and '.join(clashing)} differ only in case. Rename one")
+        for name, model in self.models.items():
+            _check_names(f"models.{name}.sets", model.sets, list(self.sets))
+            for key in ("untrained", "ask_sets", "steer"):
+                _check_names(f"models.{name}.{key}", getattr(model, key), self.sets_of(name))
+            if model.steer and self.steering.tap not in model.taps:
+                raise ValueError(f"models.{name}.steer: add '{self.steering.tap}' to this model's taps")
+        for index, pair in enumerate(self.transfer):
+            _check_names(f"transfer.{index}", [pair.train, *pair.test], list(self.sets))
+            for test in pair.test:
+                if not any({pair.train, test} <= set(self.sets_of(name)) for name in self.models):
+                    raise ValueError(
+                        f"transfer.{index}: no model has both {pair.train} and {test}. Add them to a model's sets"
+                    )
+        return self
+
+
+def _check_names(key: str, names: object, known: list[str]) -> None:
+    for name in names if isinstance(names, list) else ():
+        if name not in known:
+            raise ValueError(f"{key}: there is no set '{name}' here. {suggestion(name, known)}")

@@ -1,0 +1,15 @@
+"""The one kind of error that users see without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class StudyError(ValueError):
+    """A fault that the user can fix. The message names the file or key, the cause and the fix."""
+
+
+def suggestion(wrong: str, choices: Iterable[str]) -> str:
+    known = sorted(choices)
+    if near := get_close_matches(wrong.lower(), known, n=1):
+        return f"Did you mean '{near[0]}'?"
+    return f"Choose from: {', '.join(known[:30])}."

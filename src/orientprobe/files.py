@@ -1,0 +1,97 @@
+"""Writing files whole or not at all, and telling contents apart."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from orientprobe.errors import StudyError
+
+
+def canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:20]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def partial_path(path: Path, settings: str) -> Path:
+    """A hidden name that no other writer of `path` has, so writers need no lock."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.{settings}.{uuid4().hex[:8]}.partial")
+
+
+def partials(path: Path, settings: str = "*") -> list[Path]:
+    return sorted(path.parent.glob(f".{path.name}.{settings}.*.partial"))
+
+
+def publish(partial: Path, path: Path) -> None:
+    """Give a finished file its name, and clear away other attempts at it."""
+    try:
+        partial.replace(path)
+    except FileNotFoundError:
+        if not path.exists():  # otherwise a second writer finished first, and cleared ours away
+            raise
+    for leftover in partials(path):
+        leftover.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which becomes `path` if the block succeeds."""
+    partial = partial_path(path, "whole")
+    try:
+        yield partial
+        publish(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with atomic(path) as partial, partial.open("w") as file:
+        file.write(json.dumps(value, default=lambda array: array.tolist()))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_json(path: Path | str) -> Any:
+    try:
+        return json.loads(Path(path).read_bytes())
+    except ValueError as error:
+        raise damaged(path, "it is not valid JSON") from error
+
+
+def damaged(path: Path | str, cause: object) -> StudyError:
+    return StudyError(f"{path} is damaged: {cause}. Restore it, or delete it and run again.")
+
+
+class FileMemo:
+    """Remembers what was computed from each file, for as long as the file is untouched."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.known = read_json(path) if path.exists() else {}
+        self.changed = False
+
+    def get(self, file: Path, compute: Callable[[Path], Any]) -> Any:
+        status = file.stat()
+        stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        key = f"{compute.__name__}:{file}"
+        if self.known.get(key, [None])[0] != stamp:
+            self.known[key] = [stamp, compute(file)]
+            self.changed = True
+        return self.known[key][1]
+
+    def save(self) -> None:
+        if self.changed:
+            write_json(self.path, self.known)

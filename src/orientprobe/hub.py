@@ -1,0 +1,54 @@
+"""Checkpoints on the Hugging Face hub. Only the machine that runs Snakemake calls this."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, snapshot_download
+from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RevisionNotFoundError
+
+from orientprobe.errors import StudyError
+
+SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]  # no code and no pickles
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except GatedRepoError:
+        raise StudyError(
+            f"{name} is gated. Accept its terms on huggingface.co, then run 'hf auth login'."
+        ) from None
+    except RevisionNotFoundError:
+        raise StudyError(f"{name} has no such revision. Correct 'revision', or remove it.") from None
+    except RemoteEntryNotFoundError:
+        raise StudyError(
+            f"{name} lacks its safetensors weights, and pickled ones are never read. Name another."
+        ) from None
+    except Exception as error:
+        raise StudyError(
+            f"{name} is not a folder here, and cannot be fetched from the hub. Check its spelling and the network, "
+            f"and run 'hf auth login' if it is private or gated. ({type(error).__name__}: {str(error).strip().splitlines()[0]})"
+        ) from None
+
+
+def fetch_small_files(name: str, revision: str | None) -> Path:
+    """The folder of the snapshot, which is named after its commit."""
+    with _explained(name):
+        return Path(
+            snapshot_download(name, revision=revision, allow_patterns=SMALL_FILES, ignore_patterns=["*/*"])
+        )
+
+
+def file_size(name: str, folder: Path, file: str) -> int:
+    if (folder / file).exists():
+        return (folder / file).stat().st_size
+    with _explained(name):
+        return get_hf_file_metadata(hf_hub_url(name, file, revision=folder.name)).size or 0
+
+
+def fetch_files(name: str, revision: str, files: Sequence[str]) -> None:
+    with _explained(name):
+        for file in files:
+            hf_hub_download(name, file, revision=revision)

@@ -1,0 +1,55 @@
+"""Encoders without a language model: SigLIP, CLIP, DINOv2, ViT and their like."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+from transformers import MODEL_MAPPING, AutoImageProcessor
+
+from orientprobe.errors import StudyError
+from orientprobe.models.families.general import LOAD_OPTIONS, Family
+
+
+class PlainEncoder(Family):
+    name = "encoder"
+
+    @property
+    def model_class(self) -> Any:
+        model_class = MODEL_MAPPING.get(type(self.vision_config()), None)
+        if getattr(model_class, "main_input_name", None) != "pixel_values":
+            raise StudyError(
+                f"this '{self.config.model_type}' checkpoint has no vision side that can be run. "
+                "Name an image encoder or an image-text model."
+            )
+        return model_class
+
+    def vision_config(self) -> Any:
+        return getattr(self.config, "vision_config", self.config)
+
+    def tower(self, model: nn.Module) -> nn.Module:
+        return model
+
+    def projector(self, model: nn.Module) -> None:
+        return None
+
+    def language_model(self, model: nn.Module) -> None:
+        return None
+
+    def prepare(self, model: nn.Module) -> None:
+        # Pooling heads come after the last hidden state, and classifiers' checkpoints lack ViT's.
+        for head in ("head", "pooler"):
+            if getattr(model, head, None) is not None:
+                setattr(model, head, nn.Identity())
+
+    def load_processor(self, folder: Path) -> Any:
+        return AutoImageProcessor.from_pretrained(folder, **LOAD_OPTIONS)
+
+    def image_options(self, processor: Any) -> dict[str, Any]:
+        return {"return_tensors": "pt"}
+
+    def image_keys(self, model: nn.Module) -> set[str]:
+        return {"pixel_values", "pixel_attention_mask", "spatial_shapes"}
+
+    def encode(self, model: nn.Module, pixels: Mapping[str, Any]) -> None:
+        model(**pixels)

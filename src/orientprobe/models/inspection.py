@@ -1,0 +1,131 @@
+"""Learns a model's shapes from its small files, and proves that our batching suits it. Reads no weights."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from orientprobe.errors import StudyError
+from orientprobe.models.families import Family
+from orientprobe.models.loading import empty_model, vision_names
+from orientprobe.models.runner import Runner, Setup
+from orientprobe.models.taps import Tap, blocks_of, resolve_taps
+
+VISION_PLACES = ("tower", "after_tower")
+
+
+def describe_model(family: Family, folder: Path) -> dict[str, Any]:
+    has_language = family.language_model(empty_model(family)) is not None
+    model = empty_model(family, whole=has_language)
+    vision, text = vision_names(family, model), family.config.get_text_config()
+    return {
+        "family": family.name,
+        "parameters": model.num_parameters(),
+        "vision_parameters": sum(
+            weight.numel() for name, weight in model.named_parameters() if name in vision
+        ),
+        "vision_blocks": len(blocks_of(family.tower(model))),
+        "language_layers": len(blocks_of(family.language_model(model))),
+        "language_width": getattr(text, "hidden_size", 0) if has_language else 0,
+        "can_answer": bool(
+            has_language
+            and not family.config.is_encoder_decoder
+            and family.load_processor(folder).chat_template
+        ),
+        "refused_dtypes": family.refused_dtypes,
+    }
+
+
+def describe_view(
+    family: Family, folder: Path, facts: Mapping[str, Any], view: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The shapes for one way of showing frames: their size, how many a prompt, the processor's settings, the taps."""
+    model = empty_model(family, whole=facts["language_layers"] > 0)
+    wanted = resolve_taps(family, model, view["taps"])
+    vision = {name: tap for name, tap in wanted.items() if tap.place in VISION_PLACES}
+    vision |= resolve_taps(
+        family, model, ["encoder", "vision.0", *["projector"] * (facts["language_layers"] > 0)]
+    )
+    _stand_in_weights(family, model, vision)
+    runner = Runner(family, model, Setup(str(folder), view["images"], processor=view["processor"]))
+    reference, *pictures = np.random.default_rng(0).integers(
+        256, size=(3, *view["size"][::-1], 3), dtype=np.uint8
+    )
+    frames = [runner.pixels(picture) for picture in pictures]
+
+    runner.start_photo(reference)
+    runner.features(frames[:1], vision)
+    before = runner.tiles.encoded
+    batched = runner.features([frames[1], frames[0], frames[1]], vision)
+    share_encoded = (runner.tiles.encoded - before) / (runner.tiles.count / 3)
+    shapes = {name: list(tensor.shape[1:]) for name, tensor in batched.items()}
+    if facts["language_layers"] == 0 and len(shapes["encoder"]) != 1 + view["images"]:
+        raise StudyError("this encoder gives a feature map, not tokens. Name a vision transformer.")
+
+    inputs, image_tokens, prompt_tokens = runner.inputs(frames[1:]), 0, 0
+    if facts["can_answer"]:
+        runner.setup = replace(runner.setup, prompt="?")
+        prompt = runner.whole_prompt([reference, pictures[1]][-view["images"] :])
+        inputs = {key: value for key, value in prompt.items() if key in runner.image_keys}
+        image_tokens, prompt_tokens = (
+            int((prompt["input_ids"] == model.config.image_token_id).sum()),
+            prompt["input_ids"].numel(),
+        )
+    _compare_with_plain_pass(runner, inputs, vision, batched)
+    for name, tap in wanted.items():
+        if name not in vision:
+            if not facts["can_answer"]:
+                raise StudyError(
+                    f"taps: '{name}' needs a chat template, which this checkpoint lacks. Remove the tap."
+                )
+            width = getattr(tap.module, "out_features", facts["language_width"])
+            shapes[name] = [width] if tap.place == "last_token" else [image_tokens, width]
+    return {
+        "shapes": {name: shapes[name] for name in wanted},
+        "needs_language": any(name not in vision for name in wanted),
+        "tokens_encoded": round(share_encoded * np.prod(shapes["vision.0"][:-1])),
+        "prompt_tokens": prompt_tokens,
+    }
+
+
+def _stand_in_weights(family: Family, model: nn.Module, taps: Mapping[str, Tap]) -> None:
+    """Give the vision side random weights, but have most blocks hand on the last one's output, which has their shape."""
+    blocks, tapped, latest = blocks_of(family.tower(model)), {tap.module for tap in taps.values()}, {}
+    skipped: set[nn.Module] = set()
+    for earlier, block in zip([None, *blocks], blocks, strict=False):
+        alike = earlier and [weight.shape for weight in earlier.parameters()] == [
+            weight.shape for weight in block.parameters()
+        ]
+        if alike and tapped.isdisjoint(list(block.modules())[1:]):
+            block.forward = lambda *_, **__: latest["output"]
+            skipped.update(block.modules())
+        else:
+            block.register_forward_hook(lambda _, __, output: latest.update(output=output))
+    torch.manual_seed(0)
+    for name in sorted(vision_names(family, model)):
+        owner, _, attribute = name.rpartition(".")
+        module, shape = model.get_submodule(owner), model.get_parameter(name).shape
+        weight = torch.zeros(()).expand(shape) if module in skipped else torch.randn(shape) * 0.05
+        setattr(module, attribute, nn.Parameter(weight, requires_grad=False))
+
+
+@torch.inference_mode()
+def _compare_with_plain_pass(
+    runner: Runner, inputs: Mapping[str, Any], taps: Mapping[str, Tap], batched: Mapping[str, Any]
+) -> None:
+    runner.tiles.enabled = False
+    plain: dict[str, torch.Tensor] = {}
+    for name, tap in taps.items():
+        tap.watch(lambda tensor, name=name: plain.update({name: tensor.flatten().clone()}))  # type: ignore[misc]
+    runner.family.encode(runner.model, inputs)
+    for name, expected in plain.items():
+        ours = batched[name][-1].flatten()
+        if ours.shape != expected.shape or not (ours - expected).norm() <= 1e-3 * expected.norm():
+            raise StudyError(
+                f"features at '{name}' from a batch differ from the model's own forward pass. "
+                "Try 'images: 1' or another tap, or see docs/adding-a-family.md."
+            )

@@ -1,0 +1,77 @@
+"""What the language model makes of a batch: its answer, and its likelihood for given answers."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from orientprobe.errors import StudyError
+from orientprobe.models.runner import Pixels, Runner
+
+
+class Reading:
+    """A batch of prompts, read once up to the last token. Generating and scoring both go on from there."""
+
+    @torch.inference_mode()
+    def __init__(self, runner: Runner, frames: Sequence[Pixels]) -> None:
+        self.model, self.tokenizer, self.chat = runner.model, runner.processor.tokenizer, runner.chat()
+        inputs = runner.inputs(frames)
+        self.text = {key: inputs[key] for key in runner.text}
+        all_but_last = inputs | {key: value[:, :-1] for key, value in self.text.items()}
+        self.cache = self.model(**all_but_last, use_cache=True, logits_to_keep=1).cache
+
+    def _answer_tokens(self, angle: float) -> list[int]:
+        answer = f"{'' if self.chat[-1].isspace() else ' '}{angle:g} degrees"
+        prompt, both = self.tokenizer([self.chat, self.chat + answer], add_special_tokens=False)["input_ids"]
+        shared = next((index for index, token in enumerate(prompt) if token != both[index]), len(prompt))
+        return both[shared:]
+
+    @torch.inference_mode()
+    def log_likelihoods(self, angles: Sequence[float]) -> torch.Tensor:
+        """[frames, angles]: the log-probability that the answer begins "N degrees"."""
+        prompt, head = self.text["input_ids"], self.model.get_output_embeddings()
+        # Logits in bfloat16 move in steps of about 0.1, which is as large as the effects we look for.
+        weight, bias = head.weight.float(), None if head.bias is None else head.bias.float()
+        columns = []
+        with head.register_forward_hook(lambda _, args, __: functional.linear(args[0].float(), weight, bias)):
+            for angle in angles:
+                answer = prompt.new_tensor(self._answer_tokens(angle)).expand(len(prompt), -1)
+                given = torch.cat([prompt[:, -1:], answer[:, :-1]], dim=1)
+                logits = self.model(input_ids=given, cache=copy.deepcopy(self.cache), use_cache=True).logits
+                columns.append(
+                    logits.log_softmax(dim=-1).gather(2, answer[..., None].to(logits.device)).sum(dim=(1, 2))
+                )
+        likelihoods = torch.stack(columns, dim=1).cpu()
+        if not likelihoods.isfinite().all():
+            raise StudyError(
+                "The model's logits hold NaN or infinity. Set 'dtype: float32', or check the weights."
+            )
+        return likelihoods
+
+    @torch.inference_mode()
+    def answers(self, max_new_tokens: int, temperature: float, seeds: Sequence[int]) -> list[dict[str, Any]]:
+        """Uses up the reading. Each frame samples from its own seed, so the batch does not matter."""
+        generators = [torch.Generator(self.text["input_ids"].device).manual_seed(seed) for seed in seeds]
+
+        def sample(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+            # The largest of logit / T plus Gumbel noise is a draw from the softmax.
+            noise = torch.stack(
+                [torch.empty_like(scores[0]).exponential_(generator=source) for source in generators]
+            )
+            return scores / temperature - noise.log()
+
+        tokens = self.model.generate(
+            **self.text,
+            cache=self.cache,
+            cache_implementation=None,
+            do_sample=False,
+            num_beams=1,
+            max_new_tokens=max_new_tokens,
+            logits_processor=[sample] if temperature else [],
+        )[:, self.text["input_ids"].shape[1] :]
+        ends = self.model.generation_config.eos_token_id
+        ended = torch.isin(tokens, tokens.new_tensor([] if ends is None else ends)).any(dim=1).tolist()
+        texts = self.tokenizer.batch_decode(tokens, skip_special_tokens=True)
+        return [{"text": text.strip(), "cut_off": not done} for text, done in zip(texts, ended, strict=True)]

@@ -1,0 +1,1 @@
+"""From photos to labelled frames. Uses pillow and numpy alone."""

@@ -1,0 +1,81 @@
+"""Reading pictures as cameras and editors save them."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from orientprobe.errors import StudyError
+from orientprobe.files import file_digest
+
+MAX_PIXELS = 110_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM")
+# HEIC and JPEG XL are listed so that a folder's photos in them are refused, not passed over.
+_SUFFIXES = ".jpg .jpeg .jfif .png .webp .tif .tiff .bmp .gif .avif .ppm .pgm .heic .heif .jxl"
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+    found = sorted(path for path in visible if path.suffix.lower() in _SUFFIXES.split())
+    if not found:
+        raise StudyError(f"{folder} holds no pictures. Name the folder that they lie in directly.")
+    return found
+
+
+def read_picture(path: Path | str) -> Image.Image:
+    """Upright, 8 bits a channel, and RGBA only if some of it is transparent."""
+    too_large = StudyError(f"{path} is past the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down.")
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path, formats=FORMATS) as opened,
+        ):
+            if opened.width * opened.height > MAX_PIXELS:
+                raise too_large
+            picture = ImageOps.exif_transpose(opened)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        cause = (
+            "is damaged, or not a kind of picture that can be read"
+            if Path(path).stat().st_size
+            else "is empty"
+        )
+        raise StudyError(f"{path} {cause}. Save it again as PNG, JPEG, WebP or TIFF.") from None
+    except StudyError:
+        raise
+    except (OSError, SyntaxError, ValueError) as error:
+        raise StudyError(f"{path} cannot be read: {error}. Replace it with a whole copy.") from None
+    if picture.mode == "F" or (picture.mode == "I" and not 0 <= np.min(picture) <= np.max(picture) < 2**16):
+        raise StudyError(f"{path} has 32-bit values, whose range is unknown. Save it with 8 or 16 bits.")
+    if picture.mode.startswith("I"):  # pillow would clip 16-bit grey to white, not scale it
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.has_transparency_data and np.min((rgba := picture.convert("RGBA")).getchannel("A")) < 255:
+        return rgba
+    return picture.convert("RGB")
+
+
+def read_photo(path: Path | str) -> Image.Image:
+    """RGB, with white behind any transparency."""
+    picture = read_picture(path)
+    if picture.mode == "RGB":
+        return picture
+    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
+
+
+def describe_picture(path: Path) -> dict[str, Any]:
+    """Decodes all of it, so that a truncated file is refused before any job runs."""
+    picture = read_picture(path)
+    return {
+        "digest": file_digest(path),
+        "size": list(picture.size),
+        "transparent": picture.mode == "RGBA",
+        "blank": not np.any(picture.getchannel("A") if picture.mode == "RGBA" else picture),
+    }
+
+
+def cover(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """Scale to fill `size`, and trim what sticks out."""
+    return picture if picture.size == size else ImageOps.fit(picture, size, Image.Resampling.LANCZOS)

@@ -1,0 +1,153 @@
+"""The frames of each kind of set (the paper's section 3.1)."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageChops, ImageDraw
+
+from orientprobe.stimuli.patterns import PERIODS, draw_pattern
+from orientprobe.stimuli.pictures import cover, read_photo, read_picture
+from orientprobe.stimuli.recipe import CONDITIONS, Photo, Recipe
+
+Size = tuple[int, int]
+Renderer = Callable[[float], Image.Image]
+OPAQUE_SHARE = 0.8  # of a patch's radius
+MARGIN = 6  # pixels that two passes of a smooth filter can reach
+
+
+def renderer(recipe: Recipe, photo: Photo) -> Renderer:
+    """A function from the angle to the frame. What does not depend on the angle is done once."""
+    assert recipe.size
+    return {"whole": _whole, "in_place": _in_place, "blended": _blended}[recipe.kind](
+        recipe, photo, recipe.size
+    )
+
+
+def _turn(picture: Image.Image, angle: float, size: Size, recipe: Recipe) -> Image.Image:
+    """The middle `size` pixels of the picture, turned clockwise. No other pixel is computed."""
+
+    def turn(source: Image.Image, degrees: float, shape: Size) -> Image.Image:
+        cos, sin = (round(function(math.radians(degrees)), 15) for function in (math.cos, math.sin))
+        x, y = shape[0] / 2, shape[1] / 2
+        matrix = (
+            cos,
+            sin,
+            source.width / 2 - cos * x - sin * y,
+            -sin,
+            cos,
+            source.height / 2 + sin * x - cos * y,
+        )
+        return source.transform(
+            shape, Image.Transform.AFFINE, matrix, Image.Resampling[recipe.resample.upper()]
+        )
+
+    if recipe.and_back:
+        return turn(turn(picture, angle, _room_to_turn(picture.size)), -angle, size)
+    return turn(picture, angle, size)
+
+
+def _room_to_turn(size: Size) -> Size:
+    """Holds `size` at any angle, and shares its pixel grid, so that angle 0 resamples nothing."""
+    diagonal = math.hypot(*size)
+    width, height = (side + 2 * (math.ceil((diagonal - side) / 2) + MARGIN) for side in size)
+    return width, height
+
+
+def _reflect(picture: Image.Image, size: Size) -> Image.Image:
+    """Extend by reflection to `size`."""
+    across, down = size[0] - picture.width, size[1] - picture.height
+    borders = ((down - down // 2, down // 2), (across - across // 2, across // 2), (0, 0))
+    return Image.fromarray(np.pad(np.asarray(picture), borders, mode="symmetric"))
+
+
+def _whole(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
+    picture = read_photo(photo.files[0])
+    shrink = (recipe.crop or math.floor(min(picture.size) / math.sqrt(2))) / size[0]
+    room = _room_to_turn(size)
+    # Scaled before it turns, since turning does not filter and would alias a large photo.
+    side = min(room[0], math.floor(min(picture.size) / shrink))
+    left, top = ((length - side * shrink) / 2 for length in picture.size)
+    if shrink == 1:
+        left, top = ((length - size[0]) // 2 - (side - size[0]) // 2 for length in picture.size)
+        square = picture.crop((left, top, left + side, top + side))
+    else:
+        box = (max(left, 0), max(top, 0), picture.width - max(left, 0), picture.height - max(top, 0))
+        square = picture.resize((side, side), Image.Resampling.LANCZOS, box)
+    source = _reflect(square, room)  # only the filter's rim ever touches the reflection
+    return lambda angle: _turn(source, angle, size, recipe)
+
+
+def _background(name: str | None, size: Size, extent: Size) -> Image.Image:
+    """The background of a frame of `size`, continued outward to `extent`."""
+    assert name
+    if name.startswith("pattern:"):
+        return draw_pattern(name[8:], extent)
+    return _reflect(cover(read_photo(name), size), extent)
+
+
+def _cut_out(placed: dict[str, Any], frame: Size) -> Image.Image:
+    picture = read_picture(placed["image"]).convert("RGBA")
+    if placed["mask"]:
+        picture.putalpha(ImageChops.darker(picture.getchannel("A"), _mask(placed["mask"], picture.size)))
+    picture = picture.crop(picture.getbbox())
+    zoom = math.sqrt(placed["area"] * frame[0] * frame[1] / (picture.width * picture.height))
+    width, height = (max(1, round(side * zoom)) for side in picture.size)
+    picture = picture.resize((width, height), Image.Resampling.LANCZOS)
+    # A clear rim, so that the filter smooths the outline too.
+    return picture.crop((-MARGIN, -MARGIN, width + MARGIN, height + MARGIN))
+
+
+def _mask(name: str, size: Size) -> Image.Image:
+    if name == "ellipse":
+        mask = Image.new("L", size)
+        ImageDraw.Draw(mask).ellipse((0, 0, size[0] - 1, size[1] - 1), fill=255)
+        return mask
+    picture = read_picture(name)
+    levels = np.asarray(picture)[..., 3] if picture.mode == "RGBA" else np.asarray(picture).max(axis=2)
+    # Segmentation tools mark the object with 1, or with a colour, as often as with white.
+    return Image.fromarray(np.round(levels * (255 / levels.max())).astype(np.uint8)).resize(size)
+
+
+def _in_place(recipe: Recipe, _: Photo, size: Size) -> Renderer:
+    background = _background(recipe.background, size, size)
+    cut_outs = [(_cut_out(placed, size), placed["at"]) for placed in recipe.objects]
+
+    def render(angle: float) -> Image.Image:
+        frame = background.copy()
+        for cut_out, (x, y) in cut_outs:
+            turned = _turn(cut_out, angle, _room_to_turn(cut_out.size), recipe)
+            frame.paste(
+                turned,
+                (round(x * size[0] - turned.width / 2), round(y * size[1] - turned.height / 2)),
+                turned,
+            )
+        return frame
+
+    return render
+
+
+def _blended(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
+    assert recipe.radius and recipe.background
+    side = round(2 * recipe.radius)
+    foreground = _reflect(cover(read_photo(photo.files[0]), (side, side)), (side + 2 * MARGIN,) * 2)
+    # Odd where the frame is odd, so that the patch and the frame share their centre.
+    box = (side + (size[0] - side) % 2, side + (size[1] - side) % 2)
+    x, y = (np.arange(length) + 0.5 - length / 2 for length in box)
+    opacity = (1 - np.hypot(x, y[:, None]) / recipe.radius) / (1 - OPAQUE_SHARE)
+    mask = Image.fromarray(np.round(255 * opacity.clip(0, 1)).astype(np.uint8))
+    foreground_share, background_share = CONDITIONS[recipe.condition]
+    still_patch, still = _turn(foreground, 0, box, recipe), _background(recipe.background, size, size)
+    wide = _background(recipe.background, size, _room_to_turn(size))
+    period = PERIODS.get(recipe.background.removeprefix("pattern:"), 360)
+
+    def render(angle: float) -> Image.Image:
+        frame = (
+            _turn(wide, angle * background_share % period, size, recipe) if background_share else still.copy()
+        )
+        patch = _turn(foreground, angle * foreground_share, box, recipe) if foreground_share else still_patch
+        frame.paste(patch, ((size[0] - box[0]) // 2, (size[1] - box[1]) // 2), mask)
+        return frame
+
+    return render

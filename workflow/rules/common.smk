@@ -1,0 +1,162 @@
+"""Joins orientprobe's list of jobs to Snakemake. All that reaches into Snakemake's own state is here."""
+
+import atexit
+import functools
+import math
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import orientprobe
+from orientprobe.config_file import load_study
+from orientprobe.errors import StudyError
+from orientprobe.planning import owner, records
+from orientprobe.planning.costs import Machine
+from orientprobe.planning.job import WORK, freeze, frozen_jobs
+from orientprobe.planning.jobs import JobList
+from orientprobe.planning.plan import describe_plan
+from orientprobe.planning.study import SurveyedStudy
+from snakemake.settings.enums import RerunTrigger
+from snakemake.settings.types import DeploymentMethod
+
+SCRIPTS = Path(workflow.current_basedir).parents[1] / "scripts"
+USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+CLUSTER_THREADS = 8
+
+
+def refuse(message):
+    # An exception would reach the user wrapped in Snakemake's traceback.
+    print(message, file=sys.stderr, flush=True)
+    os._exit(1)
+
+
+def read_study():
+    root = Path(workflow.basedir)
+    files = list(workflow.config_settings.configfiles) or [root / "config" / "config.yaml"]
+    folders = [Path.cwd(), files[-1].parent]
+    if folders[1] == root / "config":
+        folders.append(root)
+    try:
+        return SurveyedStudy(load_study(files, workflow.config_settings.config), folders)
+    except (StudyError, OSError) as error:
+        refuse(error)
+
+
+# On a cluster each job reads this file again. It then takes the jobs that the run began with.
+study = read_study() if workflow.is_main_process else None
+
+if study and study.config.device == "cpu":
+    # The profile names the GPU partition for these rules.
+    overrides = workflow.resource_settings._parsed_overwrite_resources
+    for name in MODEL_RULES:
+        overrides.pop(name, None)
+
+
+@functools.cache
+def jobs():
+    """First called while the DAG is built, when Snakemake knows whether and where it will run."""
+    if not study:
+        return frozen_jobs()
+    try:
+        return plan_run(real=workflow.executor_plugin is not None and not workflow.dryrun)
+    except (StudyError, OSError) as error:
+        refuse(error)
+
+
+def plan_run(real):
+    if study.missing and real:
+        refuse(study.missing_message())
+    study.inspect_models(offline=not real)
+    device = study.config.device
+    cluster = workflow.non_local_exec or (workflow.dryrun and workflow.resource_settings.nodes is not None)
+    gpu = device == "cuda" or (device == "auto" and (cluster or shutil.which("nvidia-smi") is not None))
+    # Locally a heavy model job takes every core, which also keeps two of them off one GPU.
+    threads = CLUSTER_THREADS if cluster else workflow.cores if real else os.cpu_count()
+    listed = JobList(study, Machine(gpu, threads)).jobs
+    waiting = records.pending(listed)
+
+    workflow.dag_settings.rerun_triggers = frozenset({RerunTrigger.MTIME})
+    workflow.dag.forcefiles.update(name for name, job in waiting.items() if job.output.exists())
+    workflow.dag.ignore_incomplete = True  # outputs appear whole or not at all
+
+    plan = describe_plan(list(waiting.values()), list(study.config.models), gpu)
+    if real:
+        freeze(listed)
+        if owner.take_over():
+            workflow.persistence.cleanup_locks()
+        if waiting:
+            print(plan, file=sys.stderr)
+    elif workflow.dryrun:
+        plan += f"\n\n{study.missing_message()}" if study.missing else ""
+        if study.missing.keys() - study.config.origins.keys():
+            refuse(plan)
+        atexit.register(print, f"\n{plan}")  # below Snakemake's long list of jobs
+    return listed
+
+
+def all_outputs(wildcards):
+    return [name for name, job in jobs().items() if job.rule != "download"]
+
+
+def no_outputs(wildcards):
+    jobs()
+    return []
+
+
+def job_of(rule, wildcards):
+    output = OUTPUTS[rule].format(**wildcards)
+    if output not in jobs():
+        refuse(f"{output} is not part of this study. 'snakemake -n' lists what is.")
+    return jobs()[output]
+
+
+def inputs(rule):
+    # A newer file alone never costs a GPU job. Changed content does, through the job's fingerprint.
+    mark = ancient if rule in MODEL_RULES else str
+    return lambda wildcards: [mark(path) for path in job_of(rule, wildcards).inputs]
+
+
+def command(rule):
+    def build(wildcards):
+        python = [sys.executable]
+        if USES_CONDA:  # the environment's own packages, and only orientprobe from ours
+            python = ["env", f"PYTHONPATH={library_link()}", "python"]
+        offline = ["env", "HF_HUB_OFFLINE=1"] if rule in MODEL_RULES else []
+        return shlex.join([*offline, *python, str(SCRIPTS / f"{rule}.py"), job_of(rule, wildcards).outputs[0]])
+
+    return build
+
+
+def library_link():
+    package = Path(orientprobe.__file__).parent
+    link = WORK / "library" / package.name
+    if link.resolve() != package.resolve():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(package)
+    return link.parent
+
+
+def cores(rule):
+    return lambda wildcards: job_of(rule, wildcards).cost.threads
+
+
+def memory(rule):
+    return lambda wildcards, attempt: math.ceil(job_of(rule, wildcards).cost.memory_mb * 1.5 ** (attempt - 1))
+
+
+def minutes(rule):
+    return lambda wildcards, attempt: math.ceil(10 + 3 * job_of(rule, wildcards).cost.seconds / 60) * 2 ** (attempt - 1)
+
+
+def gpus(rule):
+    return lambda wildcards: int(job_of(rule, wildcards).cost.gpu)
+
+
+wildcard_constraints:
+    source=r"[^/]+",
+    set=r"[^/]+",
+    scale=r"[^/]+",
+    checkpoint=r"[^/]+",
