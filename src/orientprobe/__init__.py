@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from orientprobe.analysis.parse import parse_angle
     from orientprobe.analysis.probe import fit_probe
 
+__version__ = "0.1.0"
 __all__ = ["fit_probe", "parse_angle"]
 _HOMES = {"fit_probe": "probe", "parse_angle": "parse"}
 

@@ -85,7 +85,8 @@ def plan_run(real):
     if real:
         freeze(listed)
         if owner.take_over():
-            workflow.persistence.cleanup_locks()
+            for lock in Path(".snakemake/locks").glob("*.lock"):
+                lock.unlink()
         if waiting:
             print(plan, file=sys.stderr)
     elif workflow.dryrun:

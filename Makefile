@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: install demo test test-slurm test-slow lint bench
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/snakemake
+
+test: install
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-slurm: install
+	tests/slurm.sh $(BIN)/pytest -m slurm
+
+test-slow: install
+	$(BIN)/pytest -m slow
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/snakefmt --check Snakefile workflow src/orientprobe/study_template
+	$(BIN)/snakemake --lint
+	$(BIN)/mypy
+
+bench: install
+	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,0 +1,112 @@
+"""Decides which figures a study gets, and saves each as SVG and, for the page, as a small bitmap."""
+
+import base64
+import io
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+
+from orientprobe.config import NUMBERED_TAP
+from orientprobe.hardware import threads
+from orientprobe.report import probe_plots, study_plots
+from orientprobe.report.style import SETTINGS, Tables, main_rows, set_label, tap_label
+
+DPI = 120
+
+
+class Wanted(NamedTuple):
+    section: str
+    name: str
+    title: str
+    draw: Callable[[], Figure]
+
+
+class Drawn(NamedTuple):
+    section: str
+    title: str
+    file: str
+    bitmap: str  # WebP in base64
+    width: int
+    height: int
+
+
+def draw_figures(tables: Tables, sets: Sequence[Mapping[str, Any]], folder: Path) -> list[Drawn]:
+    shutil.rmtree(folder, ignore_errors=True)  # a removed model's figures go too
+    with ProcessPoolExecutor(threads()) as pool:
+        return list(pool.map(partial(_save, folder), _wanted(tables, sets)))
+
+
+def _save(folder: Path, wanted: Wanted) -> Drawn:
+    path, bitmap = folder / wanted.section / f"{wanted.name}.svg", io.BytesIO()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with matplotlib.rc_context(SETTINGS):
+        figure = wanted.draw()
+        figure.savefig(bitmap, format="webp", dpi=DPI, pil_kwargs={"quality": 72, "method": 2})
+        figure.set_layout_engine(None)  # laid out once, which is most of the time
+        figure.savefig(path, dpi=DPI, metadata={"Date": None})
+    width, height = (round(100 * inches) for inches in figure.get_size_inches())
+    file = path.relative_to(folder.parent).as_posix()
+    return Drawn(wanted.section, wanted.title, file, base64.b64encode(bitmap.getvalue()).decode(), width, height)
+
+
+def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
+    for column, value in values.items():
+        table = table[table[column] == value]
+    return table
+
+
+def _wanted(tables: Tables, sets: Sequence[Mapping[str, Any]]) -> Iterator[Wanted]:
+    probes = main_rows(tables["probes"])
+    predictions = main_rows(_where(tables["predictions"], source="trained", split="random"))
+    yield Wanted("overview", "overview", "Overview", partial(probe_plots.overview, probes))
+    for described in sets:
+        place = {key: described[key] for key in ("set", "scale")}
+        scores, predicted = _where(probes, **place), _where(predictions, **place)
+        curves, frames = _where(tables["substitution"], **place), _where(tables["answer_frames"], **place)
+        options = {
+            "stimuli": (True, partial(probe_plots.collage, described["pixels"])),
+            "probes": (len(predicted), partial(probe_plots.predicted_against_true, predicted)),
+            "errors": (len(predicted), partial(probe_plots.error_distribution, predicted)),
+            "arcs": (scores.split.str.startswith("arc").any(), partial(probe_plots.error_against_arc, scores)),
+            "substitution": (len(curves), partial(study_plots.substitution, curves, _where(tables["refit"], **place))),
+            "answers": (len(frames), partial(study_plots.answers, frames, predicted)),
+        }
+        for section, (present, draw) in options.items():
+            if present:
+                yield Wanted(section, "{set}@{scale}".format(**place), set_label(*place.values()), draw)
+    for name, scores in _where(probes, split="random").groupby("set"):
+        if scores.scale.nunique() > 1:
+            yield Wanted("scales", name, name, partial(probe_plots.error_against_scale, scores))
+    for (model, name, scale), scores in tables["probes"].groupby(["model", "set", "scale"]):
+        place, file, title = {"model": model, "set": name, "scale": scale}, f"{model}@{name}@{scale}", f"{model}: {set_label(name, scale)}"
+        if any(NUMBERED_TAP.fullmatch(tap) or tap == "projector" for tap in scores.tap.unique()):
+            yield Wanted("depth", file, title, partial(probe_plots.error_against_depth, scores, _where(tables["answers"], **place)))
+        if len(pairs := _where(tables["steering_pairs"], **place)):
+            yield Wanted("steering", file, title, partial(study_plots.steering, pairs))
+    yield from _transfer_figures(tables)
+
+
+def _transfer_figures(tables: Tables) -> Iterator[Wanted]:
+    for (model, tap, scale), pairs in tables["transfer"].groupby(["model", "tap", "scale"]):
+        for names in _linked_sets(pairs):
+            title = f"{tap_label(model, tap)}: the matrix of {set_label(min(names), scale)} and {len(names) - 1} more"
+            draw = partial(study_plots.transfer_matrix, pairs[pairs.train.isin(names)])
+            yield Wanted("background", f"matrix@{model}@{tap}@{min(names)}@{scale}", title, draw)
+    for (train, scale), rows in tables["transfer_predictions"].groupby(["train", "scale"]):
+        title = f"Trained on {set_label(train, scale)}"
+        yield Wanted("background", f"{train}@{scale}", title, partial(study_plots.transfer_predictions, rows))
+
+
+def _linked_sets(pairs: pd.DataFrame) -> list[set[str]]:
+    """Sets that pairs join, directly or not. One matrix for all would be mostly empty."""
+    groups: list[set[str]] = []
+    for pair in map(set, zip(pairs.train, pairs.test, strict=True)):
+        groups = [group for group in groups if not group & pair] + [pair.union(*(group for group in groups if group & pair))]
+    return sorted(groups, key=min)

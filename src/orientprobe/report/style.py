@@ -1,0 +1,99 @@
+"""What all figures share. The colours are Okabe and Ito's, and each comes with its own marker."""
+
+from collections.abc import Iterator, Mapping
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from orientprobe.config import main_taps
+
+Tables = Mapping[str, pd.DataFrame]
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+SOURCES = {
+    "trained": {"color": COLOURS[0], "marker": "o", "label": "trained model", "zorder": 3},
+    "untrained": {"color": COLOURS[1], "marker": "s", "label": "untrained twin"},
+    "pixels": {"color": COLOURS[2], "marker": "^", "label": "raw pixels"},
+    "nearest": {"color": COLOURS[3], "marker": "D", "label": "nearest frame"},
+    "shuffled": {"color": "#777777", "marker": "x", "label": "shuffled labels"},
+}
+CHANCE = {"color": "black", "linestyle": ":", "linewidth": 1, "label": "chance"}
+GUIDE = {"color": "#999999", "linewidth": 0.8, "zorder": 0}
+ERROR = "mean absolute error (°)"
+SMALLEST_ERROR = 0.01  # a log axis cannot show zero
+SETTINGS = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "lines.markersize": 4,
+    "lines.linewidth": 1.3,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "orientprobe",
+    "text.parse_math": False,
+}
+
+
+def marks() -> Iterator[dict[str, str]]:
+    return ({"color": colour, "marker": marker} for colour, marker in zip(cycle(COLOURS), cycle("os^DvP"), strict=False))
+
+
+def grid(rows: int, columns: int, width: float = 3.1, height: float = 2.6, **shared: Any) -> tuple[Figure, np.ndarray]:
+    figure = Figure((max(width * columns, 5.2), height * rows + 0.4), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **shared)
+
+
+def panels(count: int, columns: int = 4, **options: Any) -> tuple[Figure, list[Any]]:
+    figure, axes = grid(-(-count // columns), min(count, columns), **options)
+    for spare in axes.flat[count:]:
+        spare.remove()
+    return figure, list(axes.flat[:count])
+
+
+def add_legend(figure: Figure) -> Figure:
+    handles = {label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    columns = min(len(handles), int(figure.get_figwidth() / 1.5))
+    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=max(columns, 1))
+    return figure
+
+
+def log_axis(axes: Any, which: str, errors: bool = True) -> None:
+    axes.set(**{f"{which}scale": "log"})
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(NullLocator())
+    if errors:  # whole decades, so that there are always two labels
+        low = getattr(axes.dataLim, f"{which}min")
+        axes.set(**{f"{which}lim": (0.8 * 10 ** np.floor(np.log10(np.clip(low, SMALLEST_ERROR, 10))), 220)})
+
+
+def plot_scores(axes: Any, scores: pd.DataFrame, x: str, chance: bool = True) -> None:
+    """Error against a column, one line a source."""
+    for source, style in SOURCES.items():
+        if len(line := scores[scores.source == source].sort_values(x)):
+            axes.plot(line[x], line.mae.clip(SMALLEST_ERROR), **style)
+    if chance:
+        line = scores[scores.source == "trained"].sort_values(x)
+        axes.plot(line[x], line.chance.clip(SMALLEST_ERROR), **CHANCE)
+    axes.set_ylabel(ERROR)
+    log_axis(axes, "y")
+
+
+def main_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of each model's main taps, flattened."""
+    taps = {(model, tap) for model, found in table.groupby("model").tap.unique().items() for tap in main_taps(found)}
+    rows = table[pd.MultiIndex.from_frame(table[["model", "tap"]]).isin(list(taps))] if taps else table
+    return rows[rows.pooling == "flat"] if "pooling" in rows else rows
+
+
+def tap_label(model: str, tap: str) -> str:
+    short = ".".join(tap.split(".")[-2:])
+    return model if tap == "encoder" else f"{model}, {short}"
+
+
+def set_label(name: str, scale: float) -> str:
+    return name if float(scale) == 1 else f"{name}, scale {scale}"

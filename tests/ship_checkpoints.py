@@ -1,0 +1,51 @@
+"""Writes the facts that let the shipped configs plan offline: python -m tests.ship_checkpoints
+
+The paper's four are described from their published sizes, without their files.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+from orientprobe.config_file import load_study
+from orientprobe.files import FileMemo, canonical
+from orientprobe.models import inspection, loading
+from orientprobe.planning.checkpoints import SHIPPED, Checkpoint, inspect_checkpoint, view_of
+from orientprobe.stimuli.survey import Survey
+from tests.checkpoints import PAPER, describe
+from tests.helpers import ROOT
+
+FIRST_SHARD = 5_000_000_000  # holds the vision side; the publishers cut shards at about this size
+
+
+def described(name, view, facts, folder):
+    for part in describe(name, full=True):
+        part.save_pretrained(folder)
+    family = loading.read_family(folder)
+    facts = facts or inspection.describe_model(family, folder) | {"views": {}}
+    files = {"first shard": FIRST_SHARD, "other shards": 2 * facts["parameters"] - FIRST_SHARD}
+    facts["views"][canonical(view)] = inspection.describe_view(family, folder, facts, view)
+    return facts | {"files": files, "vision_files": ["first shard"]}
+
+
+def main():
+    shipped, short_names = {}, {hub_name: name for name, hub_name in PAPER.items()}
+    for path in [*sorted(ROOT.glob("config/*.yaml")), ROOT / "src/orientprobe/study_template/config/config.yaml"]:
+        study, memo = load_study([path]), FileMemo(Path("unsaved"))
+        for name, model in study.models.items():
+            checkpoint = Checkpoint.named(model, [ROOT], memo)
+            recipes = (Survey([ROOT], memo).recipes(each, study.sets[each]) for each in study.sets_of(name))
+            for size in sorted({recipe.size for scales in recipes for recipe in scales.values()}):
+                checkpoint.facts, view = shipped.get(checkpoint.slug, {}), view_of(model, size)
+                if model.checkpoint in short_names:
+                    with tempfile.TemporaryDirectory() as folder:
+                        facts = described(short_names[model.checkpoint], view, checkpoint.facts, Path(folder))
+                else:
+                    facts = inspect_checkpoint(checkpoint, view)
+                shipped[checkpoint.slug] = facts
+    lines = (f"{json.dumps(slug)}: {json.dumps(facts)}" for slug, facts in shipped.items())
+    SHIPPED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+"""Answers, likelihoods and steering against plain transformers."""
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+
+from orientprobe.analysis.probe import fit_folds, primal_weights
+from orientprobe.analysis.splits import random_fold
+from orientprobe.analysis.steering import steering_plan
+from orientprobe.angles import from_plane, wrap
+from orientprobe.answer_store import AnswerWriter, read_answers
+from orientprobe.config import Probe
+from orientprobe.models.ask import Question, ask
+from orientprobe.models.language import Reading
+from orientprobe.models.runner import Runner, Setup
+from orientprobe.models.steer import likelihoods_with, steer
+from orientprobe.models.taps import resolve_taps
+from tests.checkpoints import IMAGE_TEXT, PAPER
+from tests.helpers import CAT, stimuli
+from tests.test_models import PROMPT, WIDE, plain_inputs, run_extract
+
+CANDIDATES = [5, 135]
+
+
+def load(folder, **setup):
+    return Runner.load(Setup(str(folder), **{"images": 2, "prompt": PROMPT, "dtype": "float32", "device": "cpu"} | setup))
+
+
+def run_ask(runner, pictures, path, batch_size, rows=range(5), **question):
+    ask(runner, pictures, Question(list(rows), CANDIDATES, 6, **question), path, "settings", batch_size)
+    return read_answers(path)
+
+
+@torch.no_grad()
+def plain_answer(folder, pictures, row):
+    model = hf.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+    inputs, processor = plain_inputs(folder, pictures, row, 2)
+    length, likelihoods = inputs["input_ids"].shape[1], []
+    text = processor.decode(model.generate(**inputs, do_sample=False, max_new_tokens=6)[0, length:], skip_special_tokens=True)
+    for angle in CANDIDATES:
+        answer = processor.tokenizer(f" {angle} degrees", add_special_tokens=False, return_tensors="pt")["input_ids"]
+        longer = dict(inputs)
+        for key in (key for key in inputs if key.endswith(("_ids", "attention_mask")) and "pixel" not in key):
+            tail = answer if key == "input_ids" else torch.full_like(answer, key == "attention_mask")
+            longer[key] = torch.cat([inputs[key], tail], dim=1)
+        logits = model(**longer).logits[0, length - 1 : -1]
+        likelihoods.append(logits.log_softmax(-1).gather(1, answer.T).sum().item())
+    return text.strip(), likelihoods
+
+
+@pytest.mark.parametrize("name", IMAGE_TEXT)
+def test_answers_equal_plain_generation_at_any_batch_size(checkpoint, tmp_path, name):
+    pictures, runner = stimuli(tmp_path, WIDE), load(checkpoint(name))
+    alone, batched = (run_ask(runner, pictures, tmp_path / f"{size}.jsonl", size) for size in (1, 3))
+    assert [answer["text"] for answer in alone] == [answer["text"] for answer in batched]
+    for row in (1, 4):
+        text, likelihoods = plain_answer(checkpoint(name), pictures, row)
+        assert (batched[row]["angle"], batched[row]["prompt"], batched[row]["text"]) == (72 * row, PROMPT, text)
+        np.testing.assert_allclose(batched[row]["log_likelihoods"], likelihoods, atol=2e-3)
+
+
+def test_sampling_follows_the_seed_not_the_batch(checkpoint, tmp_path):
+    pictures, runner = stimuli(tmp_path, WIDE), load(checkpoint("smolvlm"))
+    alone, batched, other = (
+        [answer["text"] for answer in run_ask(runner, pictures, tmp_path / f"{size}.jsonl", size, temperature=1, seed=seed)]
+        for size, seed in ((1, 0), (3, 0), (4, 1))
+    )
+    assert alone == batched != other
+
+
+def test_asking_resumes_after_a_torn_write(checkpoint, tmp_path, monkeypatch):
+    pictures, append = stimuli(tmp_path, WIDE), AnswerWriter.append
+    unbroken = run_ask(load(checkpoint("smolvlm")), pictures, tmp_path / "a.jsonl", 2)
+
+    def tear(writer, answers):
+        if answers[0]["row"] == 4:
+            writer._write(b'{"angle": 28')
+            raise KeyboardInterrupt
+        append(writer, answers)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(AnswerWriter, "append", tear)
+        run_ask(load(checkpoint("smolvlm")), pictures, tmp_path / "b.jsonl", 2)
+    runner = load(checkpoint("smolvlm"))
+    assert run_ask(runner, pictures, tmp_path / "b.jsonl", 2) == unbroken
+    assert runner.tiles.encoded == 2  # the reference and the last frame
+
+
+@pytest.mark.parametrize("bits", ["4bit", "8bit"])
+def test_quantising_smolvlm_spares_its_vision_side(real_checkpoint, tmp_path, bits):
+    bitsandbytes = pytest.importorskip("bitsandbytes")
+    folder, pictures = real_checkpoint("HuggingFaceTB/SmolVLM-256M-Instruct"), stimuli(tmp_path, WIDE)
+    setup = {"images": 1, "dtype": "auto", "prompt": "What animal is this?"}
+    quantised, plain = load(folder, quantize=bits, **setup), load(folder, **setup | {"prompt": None})
+    kinds = (bitsandbytes.nn.Linear4bit, bitsandbytes.nn.Linear8bitLt)
+    changed = [name for name, module in quantised.model.named_modules() if isinstance(module, kinds)]
+    assert len(changed) == 30 * 7
+    assert all("text_model" in name for name in changed)
+    features = []
+    for runner in (quantised, plain):
+        runner.start_photo(pictures.reference(0))
+        features.append(runner.features([runner.pixels(pictures.picture(0))], resolve_taps(runner.family, runner.model, ["projector"])))
+    assert torch.equal(features[0]["projector"], features[1]["projector"])
+    assert "cat" in run_ask(quantised, pictures, tmp_path / "a.jsonl", 1, rows=[0])[0]["text"].lower()
+
+
+@pytest.mark.parametrize("tap_name", ["encoder", "projector"])
+@pytest.mark.parametrize("name", [*PAPER, "smolvlm"])
+def test_a_whole_swap_gives_the_other_frame_and_a_zero_step_nothing(checkpoint, tmp_path, name, tap_name):
+    pictures, runner = stimuli(tmp_path, WIDE), load(checkpoint(name))
+    taps = resolve_taps(runner.family, runner.model, [tap_name])
+    runner.start_photo(pictures.reference(0))
+    frames = [runner.pixels(pictures.picture(row)) for row in (1, 3)]
+    features = [runner.features([frame], taps)[tap_name] for frame in frames]
+    expected = [Reading(runner, [frame]).log_likelihoods(CANDIDATES)[0] for frame in frames]
+    assert (expected[0] - expected[1]).abs().max() > 2e-3
+    for given, wanted in zip(features, expected, strict=True):
+        torch.testing.assert_close(likelihoods_with(runner, frames[0], taps[tap_name], given, CANDIDATES), wanted, atol=2e-4, rtol=0)
+
+
+def test_the_step_is_the_shortest_that_makes_the_probe_read_the_other_angle(checkpoint, tmp_path):
+    pictures = stimuli(tmp_path, CAT)
+    embeddings, _ = run_extract(checkpoint("smolvlm"), pictures, tmp_path / "a.h5", images=2)
+    features, labels = embeddings.features["encoder"][:], embeddings.labels
+    probes = fit_folds(features, labels.angle, [random_fold(labels.angle, labels.photo, Probe())])
+    plan, weights = steering_plan(features, labels, probes, 4, 0), primal_weights(features, probes[0])
+    for (_, row, other), amounts in zip(plan["pairs"], plan["amounts"], strict=True):
+        step = amounts @ plan["directions"][0]
+        before, after = weights.read(np.stack([features[row], features[row] + step * plan["deviations"][0]]))
+        assert abs(wrap(from_plane(after) - labels.angle[other])) < 1e-2
+        shortest = np.linalg.lstsq(plan["directions"][0].astype(float), [(after - before).real, (after - before).imag])[0]
+        np.testing.assert_allclose(step, shortest, atol=1e-3)
+    results = steer(load(checkpoint("smolvlm")), pictures, "encoder", plan | {"amounts": 0 * plan["amounts"]}, 2, 0)
+    assert all(result["probe"] == result["random"] == 0 != result["swap"] for result in results)

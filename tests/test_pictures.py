@@ -1,0 +1,167 @@
+"""Pictures and manifests as people really save them."""
+
+import unicodedata
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from orientprobe.errors import StudyError
+from orientprobe.stimuli.manifest import read_folder, read_manifest
+from orientprobe.stimuli.samples import sample_path
+from tests.helpers import frames, recipes
+
+PHOTO = Image.open(sample_path("cat")).convert("RGB").resize((151, 97))
+GREY = PHOTO.convert("L")
+
+
+def whole(name, folder):
+    return frames({"kind": "whole", "image": name, "size": 48, "angles": {"step": 36}}, folder).astype(int)
+
+
+def with_orientation(code):
+    exif = Image.Exif()
+    exif[0x0112] = code
+    return {"exif": exif, "quality": 100, "subsampling": 0}
+
+
+def half_clear():
+    picture, plain = PHOTO.convert("RGBA"), PHOTO.copy()
+    picture.paste((9, 9, 9, 0), (0, 0, 75, 97))
+    plain.paste("white", (0, 0, 75, 97))
+    return picture, plain
+
+
+SIXTEEN = Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257)
+SAVED = {  # file name: (as saved, options, what it shows, tolerance)
+    "phone.JPG": (PHOTO.transpose(Image.Transpose.ROTATE_90), with_orientation(6), PHOTO, 4),
+    "upside down.jpeg": (PHOTO.rotate(180), with_orientation(3), PHOTO, 4),
+    "turned.tif": (PHOTO.transpose(Image.Transpose.ROTATE_270), {"exif": with_orientation(8)["exif"]}, PHOTO, 0),
+    "grey.png": (GREY, {}, GREY, 0),
+    "grey and alpha.png": (GREY.convert("LA"), {}, GREY, 0),
+    "cmyk.jpg": (PHOTO.convert("CMYK"), {"quality": 100}, PHOTO, 4),
+    "cmyk.tiff": (PHOTO.convert("CMYK"), {}, PHOTO, 0),
+    "palette.png": (PHOTO.quantize(), {}, PHOTO.quantize(), 0),
+    "palette.gif": (PHOTO.quantize(), {}, PHOTO.quantize(), 0),
+    "sixteen.png": (SIXTEEN, {}, GREY, 0),
+    "sixteen.TIF": (SIXTEEN, {}, GREY, 0),
+    "clear.png": (half_clear()[0], {}, half_clear()[1], 0),
+    "café au lait.WEBP": (PHOTO, {"lossless": True}, PHOTO, 0),
+    "really a png.jpg": (PHOTO, {"format": "png"}, PHOTO, 0),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_each_kind_gives_the_frames_of_its_plain_png(tmp_path, name):
+    saved, options, shown, tolerance = SAVED[name]
+    (tmp_path / "my photos").mkdir()
+    saved.save(tmp_path / "my photos" / name, **options)
+    shown.convert("RGB").save(tmp_path / "plain.png")
+    for given in (f"my photos\\{unicodedata.normalize('NFD', name)}", "my photos"):
+        assert np.abs(whole(given, tmp_path) - whole("plain.png", tmp_path)).max() <= tolerance
+
+
+def test_a_large_photo_shows_its_subject(tmp_path):
+    PHOTO.save(tmp_path / "small.png")
+    PHOTO.resize((151 * 30, 97 * 30)).save(tmp_path / "large.jpg", quality=95)
+    assert np.abs(whole("large.jpg", tmp_path) - whole("small.png", tmp_path)).mean() < 3
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.write_bytes(b""), "is empty"),
+        (lambda path: path.write_bytes(path.read_bytes()[:9000]), "cannot be read.*truncated"),
+        (lambda path: path.write_text("not a picture"), "not a kind of picture"),
+        (lambda path: Image.new("1", (11_000, 11_000)).save(path), "limit of 110 megapixels"),
+        (lambda path: Image.new("1", (20_000, 20_000)).save(path), "limit of 110 megapixels"),
+        (lambda path: GREY.convert("F").save(path, "tiff"), "32-bit"),
+        (lambda path: PHOTO.resize((9, 9)).save(path), "largest crop that fits is 6"),
+    ],
+)
+def test_bad_pictures_are_refused_by_name(tmp_path, spoil, message):
+    PHOTO.save(tmp_path / "bad.png")
+    spoil(tmp_path / "bad.png")
+    with pytest.raises(StudyError, match=message) as refusal:
+        recipes({"kind": "whole", "image": "bad.png"}, tmp_path)
+    assert "sets.s" in str(refusal.value)
+    assert "bad.png" in str(refusal.value)
+
+
+CLEAN = "file,angle\né 1.png,-12.5\nsub/b.png,370\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        "sep=;\nfile;angle\né 1.png;-12,5\nsub\\b.png;370,0\n;\n".encode(),
+        'Turntable,,\n\n Angle ,"File",\n"−12.5°", é 1.png ,\n\n3.7E+02,sub/b.png,\n,,\n'.encode(),
+    ],
+)
+def test_manifests_from_spreadsheets(tmp_path, saved):
+    (tmp_path / "m.csv").write_bytes(saved)
+    assert read_manifest(tmp_path / "m.csv") == [(tmp_path / "é 1.png", -12.5, ""), (tmp_path / "sub/b.png", 370, "")]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no row names the columns"),
+        ("a.png,10\n", "no row names the columns"),
+        ("file,angle\na.png,12,5\n", "line 2: more cells"),
+        ("file,angle\na.png,\n", "line 2: 'angle' is empty"),
+        ("file,angle\na.png,1\nb.png,nan\n", "line 3: the angle 'nan'"),
+        ("file,angle\na.png,45123\n", "past ±720"),
+        ("file,angle\na.png,1\na.png,2\n", "listed twice"),
+        ("file,angle,angle\na.png,1,2\n", "stands twice"),
+    ],
+)
+def test_bad_manifests_are_refused(tmp_path, text, message):
+    (tmp_path / "m.csv").write_text(text)
+    with pytest.raises(StudyError, match=message):
+        read_manifest(tmp_path / "m.csv")
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern", "angles"),
+    [
+        (["000", "010", "12.5"], None, [0, 10, 12.5]),
+        (["cup2_-30", "cup2_0", "cup2_45"], None, [-30, 0, 45]),
+        (["cup-0", "cup-10", "cup-20"], None, [0, 10, 20]),
+        (["rot-10", "rot0", "rot10"], None, [-10, 0, 10]),
+        (["a1_10deg", "b2_-20deg_3"], None, [10, -20]),
+        (["cup_10_take1", "cup_20_take2"], "cup_{angle}_*", [10, 20]),
+        (["cup_10_take1", "cup_20_take2"], None, "cannot tell which number"),
+        (["IMG_0001", "IMG_0002"], None, "camera's count"),
+        (["cup_10", "notes"], "cup_{angle}", "does not fit the pattern"),
+    ],
+)
+def test_angles_in_file_names(tmp_path, names, pattern, angles):
+    for name in [*names, "._hidden"]:
+        (tmp_path / f"{name}.PNG").touch()
+    if isinstance(angles, str):
+        with pytest.raises(StudyError, match=angles):
+            read_folder(tmp_path, pattern)
+    else:
+        assert {entry.file.stem: entry.angle for entry in read_folder(tmp_path, pattern)} == dict(zip(names, angles, strict=True))
+
+
+def test_frames_keep_their_angles_whatever_the_order(tmp_path):
+    angles = [40, -7.5, 40, 0, 123.25, 300, 15]
+    for index in range(7):
+        Image.new("RGB", (40, 30), (index, 0, 0)).save(tmp_path / f"{index}.png")
+    rows, stacks = [f"{index}.png,{angle}" for index, angle in enumerate(angles)], []
+    for ordered in (rows, rows[::-1]):
+        (tmp_path / "m.csv").write_text("\n".join(["file,angle", *ordered]))
+        stacks.append(frames({"kind": "frames", "manifest": "m.csv"}, tmp_path))
+    np.testing.assert_array_equal(*stacks)
+    labelled = recipes({"kind": "frames", "manifest": "m.csv"}, tmp_path)["1"].labels().angle
+    assert labelled.tolist() == sorted(angles) == [angles[index] for index in stacks[0][:, 0, 0, 0]]
+    Image.new("RGB", (30, 40)).save(tmp_path / "3.png")
+    with pytest.raises(StudyError, match="shape can give its angle away"):
+        recipes({"kind": "frames", "manifest": "m.csv"}, tmp_path)

@@ -1,0 +1,44 @@
+"""Checks too long for CI. Run by `make test-slow`."""
+
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+
+from orientprobe.stimuli.samples import sample_path
+from tests.checkpoints import PAPER
+from tests.helpers import CAT, ROOT, Workflow
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_papers_whole_grid_on_tiny_checkpoints(checkpoint, tmp_path):
+    config = yaml.safe_load((ROOT / "config/paper.yaml").read_text())
+    (tmp_path / "data").mkdir()
+    stand_ins = "cat astronaut rocket china coffee flower camera coins clock".split()
+    for file, name in zip(config["origins"], stand_ins, strict=True):
+        picture = Image.open(sample_path(name)).convert("RGB").resize((500, 375))
+        if file.endswith(".png"):
+            picture.putalpha(Image.fromarray(np.asarray(Image.radial_gradient("L").resize(picture.size)) < 170))
+        picture.save(tmp_path / file)
+    for name, model in config["models"].items():
+        model |= {"checkpoint": str(checkpoint(name)), "max_new_tokens": 4, "candidates": [0, 90]}
+        model["taps"] = [tap.replace(".23.", ".2.") for tap in model.get("taps", ["encoder"])]
+    for pictures in config["sets"].values():
+        pictures["angles"] = {"step": 18 if pictures["kind"] == "blended" else 9}
+    study = Workflow(tmp_path, config)
+    study.run()
+    probes = study.table("probes").query("source == 'trained' and split == 'random' and tap == 'encoder'")
+    assert probes.model.value_counts().to_dict() == dict(zip(PAPER, (9, 9, 51, 51), strict=True))
+    assert len(study.table("answers")) == 36
+    assert len(study.table("transfer").query("tap == 'encoder'")) == 2 * 3 * (3 + 4 * 3 + 3 * 3)
+    assert (study.results / "report.html").read_text().count("<th>published ") >= 11
+
+
+@pytest.mark.skipif(not shutil.which("conda"), reason="needs conda")
+def test_conda_environments_run_a_study(checkpoint, tmp_path):
+    study = Workflow(tmp_path, {"models": {"m": {"checkpoint": str(checkpoint("qwen")), "max_new_tokens": 2}}, "sets": {"cat": CAT}})
+    assert "Activating conda environment" in study.run("--sdm", "conda")
+    assert study.table("probes").query("source == 'trained' and split == 'random'").mae.item() < 20

@@ -1,0 +1,81 @@
+import shutil
+import tracemalloc
+
+import h5py
+import numpy as np
+import pytest
+
+from orientprobe.answer_store import read_answers
+from orientprobe.errors import StudyError
+from orientprobe.store import Embeddings, Writer, read_row
+from tests.helpers import ROOT, labels, store
+
+FEATURES = np.random.default_rng(0).standard_normal((40, 2, 2500)).astype(np.float32)
+
+
+def writer(path, **attributes):
+    return Writer(path, labels(range(40)), {"encoder": (FEATURES.shape[1:], FEATURES.dtype)}, attributes)
+
+
+def test_plain_h5py_reads_every_bfloat16_exactly(tmp_path):
+    bits = np.arange(2**16, dtype=np.uint16)
+    values = (bits.astype(np.uint32) << 16).view(np.float32)
+    finite = np.isfinite(values)
+    store(tmp_path / "a.h5", bits[finite].reshape(2, -1), [0, 1]).file.close()
+    with h5py.File(tmp_path / "a.h5") as file:
+        np.testing.assert_array_equal(file["features/encoder"][:].ravel(), values[finite])
+        np.testing.assert_array_equal(read_row(file["features/encoder"], 1), file["features/encoder"][1])
+
+
+def test_two_writers_cannot_corrupt_one_file(tmp_path):
+    first = writer(tmp_path / "a.h5")
+    first.append({"encoder": FEATURES[:10]})
+    first.commit()
+    first.append({"encoder": FEATURES[10:15]})
+    second = writer(tmp_path / "a.h5")
+    assert second.stored == 10
+    assert not (tmp_path / "a.h5").exists()
+    for each in (second, first):
+        each.append({"encoder": FEATURES[each.stored :]})
+    for each in (second, first):
+        each.finish()
+        with Embeddings(tmp_path / "a.h5") as stored:
+            np.testing.assert_array_equal(stored.features["encoder"][:], FEATURES.reshape(40, -1))
+    assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
+
+
+def test_a_partial_file_is_reused_only_if_it_is_sound_and_alike(tmp_path):
+    first = writer(tmp_path / "a.h5", device="A100")
+    first.append({"encoder": FEATURES[:10]})
+    first.commit()
+    first.file.close()
+    assert writer(tmp_path / "a.h5", device="H100").stored == 0
+    first.partial.write_bytes(first.partial.read_bytes()[:100_000])
+    assert writer(tmp_path / "a.h5", device="A100").stored == 0
+
+
+def test_writing_takes_memory_for_a_batch_alone(tmp_path):
+    tracemalloc.start()
+    growing = Writer(tmp_path / "a.h5", labels(range(2000)), {"encoder": ((5000,), FEATURES.dtype)}, {})
+    for _ in range(50):
+        growing.append({"encoder": FEATURES.copy()})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * FEATURES.nbytes
+
+
+def test_mean_pooling_averages_tokens(tmp_path):
+    np.testing.assert_allclose(store(tmp_path / "a.h5", FEATURES, range(40)).pooled("encoder", "mean"), FEATURES.mean(axis=1), atol=1e-6)
+
+
+def test_files_of_format_1_open(tmp_path):
+    """These were written by version 0.1.0, and must never be written again."""
+    with Embeddings(ROOT / "tests/released/format1.h5") as stored:
+        assert stored.labels.angle.tolist() == [0, 90]
+        assert read_row(stored.features["encoder"], 1).tolist() == [-2.5, 2.0**100]
+    assert read_answers(ROOT / "tests/released/format1.jsonl")[0]["text"] == "90 degrees"
+    shutil.copyfile(ROOT / "tests/released/format1.h5", tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        file.attrs["format_version"] = 99
+    with pytest.raises(StudyError, match="newer orientprobe"):
+        Embeddings(tmp_path / "a.h5")

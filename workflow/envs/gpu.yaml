@@ -1,0 +1,17 @@
+channels:
+  - conda-forge
+dependencies:
+  - python =3.11
+  - h5py >=3.12
+  - numpy >=2
+  - pillow >=11
+  - pip
+  - pydantic >=2.9
+  - tqdm >=4.66
+  # PyPI's torch brings its own CUDA, so it installs on a login node without a GPU.
+  - pip:
+      - accelerate>=1.10
+      - bitsandbytes>=0.49
+      - torch==2.14.1
+      - torchvision==0.29.1
+      - transformers>=5.27,<5.28
