@@ -28,12 +28,12 @@ sets:
     background: sample:grass
     size: 256
     scales: [1, 4, 16]
-    angles: { step: 4 }
+    angles: { step: 5 }
   lines_fg: &lines
     kind: blended
     foreground: sample:cat
     background: pattern:vertical
-    angles: { step: 4 }
+    angles: { step: 5 }
     substitution: false
   lines_bg: { <<: *lines, condition: bg }
   lines_bg_fg: { <<: *lines, condition: bg_fg }

@@ -16,7 +16,7 @@ def main(job: Job) -> None:
     with Embeddings(job.inputs[0]) as train:
         fold = random_fold(train.labels.angle, train.labels.photo, Probe(**job.arguments["probe"]))
         for tap in main_taps(train.features):
-            transfer = Transfer(train.features[tap], train.labels, fold)
+            transfer = Transfer(train.features[tap], train.labels, fold, job.arguments["period"])
             for name, path in zip(job.arguments["sets"], job.inputs, strict=True):
                 with Embeddings(path) as test:
                     results.setdefault(tap, {})[name] = transfer.test(test.features[tap], test.labels)

@@ -28,7 +28,9 @@ def checkpoint(tmp_path_factory):
 def real_checkpoint():
     from huggingface_hub import snapshot_download
 
-    return lambda name: Path(snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model", "model.safetensors"]))
+    return lambda name: Path(
+        snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model", "model.safetensors"])
+    )
 
 
 @pytest.fixture(scope="session")

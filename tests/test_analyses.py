@@ -7,6 +7,7 @@ from scipy import stats
 from orientprobe import fit_probe
 from orientprobe.analysis.bootstrap import estimate
 from orientprobe.analysis.normality import normality
+from orientprobe.analysis.periodic import periodic_errors
 from orientprobe.analysis.probe import primal_weights
 from orientprobe.analysis.splits import random_fold, substitution_frames
 from orientprobe.analysis.steering import steering_effect
@@ -28,7 +29,10 @@ def test_curves_equal_really_swapping_and_predicting(width):
     probe = fit_probe(features, ANGLES)
     weights, anchor, row = primal_weights(features, probe), features[2], probe.fold.test[4]
     orders = {
-        "weight": np.argsort(-(abs(weights.standardised.real) + abs(weights.standardised.imag)).astype(np.float32), kind="stable"),
+        "weight": np.argsort(
+            -(abs(weights.standardised.real) + abs(weights.standardised.imag)).astype(np.float32),
+            kind="stable",
+        ),
         "difference": np.argsort(-abs(anchor - features[row]), kind="stable"),
         "random": np.random.default_rng(3).permutation(width),
     }
@@ -40,7 +44,9 @@ def test_curves_equal_really_swapping_and_predicting(width):
             line[order[:count]] = anchor[order[:count]]
         train = probe.fold.train
         test = np.arange(len(counts)) + len(train)
-        real = fit_probe(np.vstack([features[train], swapped]), np.r_[ANGLES[train], 0 * test], test=test).predicted
+        real = fit_probe(
+            np.vstack([features[train], swapped]), np.r_[ANGLES[train], 0 * test], test=test
+        ).predicted
         assert np.abs(wrap(real[:-3] - curve["predicted"][::9])).max() < 0.01
         way_left = np.abs(wrap(real - real[-1]) / wrap(real[0] - real[-1]))
         assert way_left[-3] > 0.1 - 1e-5
@@ -50,7 +56,9 @@ def test_curves_equal_really_swapping_and_predicting(width):
 
 def test_the_refit_tells_a_redundant_code_from_a_diffuse_one():
     random, fold = np.random.default_rng(0), random_fold(ANGLES, labels(ANGLES).photo, Probe())
-    signal = np.c_[np.sin(np.radians(ANGLES)), np.cos(np.radians(ANGLES))] @ random.standard_normal((2, 12_000))
+    signal = np.c_[np.sin(np.radians(ANGLES)), np.cos(np.radians(ANGLES))] @ random.standard_normal(
+        (2, 12_000)
+    )
     errors = {}
     for code, noise in (("redundant", 0.05), ("diffuse", 6)):
         features = signal + noise * random.standard_normal(signal.shape)
@@ -61,11 +69,17 @@ def test_the_refit_tells_a_redundant_code_from_a_diffuse_one():
 
 
 def test_the_papers_anchor_and_targets_and_the_defaults():
-    for count, anchor, targets in ((180, 9, [15, 30, 78, 118, 148, 173]), (360, 3, [5, 15, 72, 147, 220, 286, 324])):
+    for count, anchor, targets in (
+        (180, 9, [15, 30, 78, 118, 148, 173]),
+        (360, 3, [5, 15, 72, 147, 220, 286, 324]),
+    ):
         angle = np.arange(count, dtype=float)
         photo = labels(angle).photo
         test = random_fold(angle, photo, Probe()).test
-        assert substitution_frames(angle, photo, test, Substitution(anchor=anchor, targets=targets)) == (anchor, targets)
+        assert substitution_frames(angle, photo, test, Substitution(anchor=anchor, targets=targets)) == (
+            anchor,
+            targets,
+        )
         anchor, chosen = substitution_frames(angle, photo, test, Substitution())
         assert len(chosen) == 6
         assert anchor not in chosen
@@ -86,24 +100,43 @@ def test_a_perfect_reader_of_the_foreground_fails_the_papers_score():
     assert np.isnan(Transfer(*scene(0, -1), fold).test(*scene(1, 0))["foreground_predicted"]).all()
 
 
+def test_a_repeating_pattern_is_read_modulo_its_period():
+    features, turned = smooth_features(2 * ANGLES, 400, noise=0.01), labels(ANGLES)
+    assert periodic_errors(features, turned, 360, Probe())["errors"].mean() > 45
+    assert periodic_errors(features, turned, 180, Probe())["errors"].mean() < 1
+    found = Transfer(features, turned, random_fold(ANGLES, turned.photo, Probe()), 180).test(features, turned)
+    assert np.abs(wrap(found["period_predicted"] - found["angle"], 180)).mean() < 1
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_normality_matches_scipy(seed):
     errors = np.random.default_rng(seed).standard_t(3, 36)
     ours, paper = normality(errors), stats.kstest(errors, "norm", args=stats.norm.fit(errors))
     assert (ours["ks"], ours["ks_p"]) == pytest.approx((paper.statistic, paper.pvalue))
-    assert ours["lilliefors_p"] == pytest.approx(stats.goodness_of_fit(stats.norm, errors, statistic="ks", rng=1).pvalue, abs=0.02)
+    assert ours["lilliefors_p"] == pytest.approx(
+        stats.goodness_of_fit(stats.norm, errors, statistic="ks", rng=1).pvalue, abs=0.02
+    )
     assert ours["lilliefors_p"] < ours["ks_p"]
 
 
 @pytest.mark.parametrize("units", [2, 6, 36])
 def test_verdicts_are_rarely_false_even_with_few_correlated_units(units):
     random, unit = np.random.default_rng(0), np.repeat(np.arange(units), 10)
-    differences = [random.standard_normal(units)[unit] + 0.1 * random.standard_normal(len(unit)) for _ in range(400)]
-    assert 0.02 < np.mean([estimate(each, unit).verdict != "indistinguishable" for each in differences]) < 0.085
+    differences = [
+        random.standard_normal(units)[unit] + 0.1 * random.standard_normal(len(unit)) for _ in range(400)
+    ]
+    assert (
+        0.02 < np.mean([estimate(each, unit).verdict != "indistinguishable" for each in differences]) < 0.085
+    )
     found = estimate(differences[0], unit)
     means = differences[0].reshape(units, -1).mean(axis=1)
-    assert (found.high - found.low) == pytest.approx(np.ptp(stats.ttest_1samp(means, 0).confidence_interval()), rel=0.06)
-    assert (estimate(differences[0] - 99, unit).verdict, estimate(differences[0] + 99, unit).verdict) == ("better", "worse")
+    assert (found.high - found.low) == pytest.approx(
+        np.ptp(stats.ttest_1samp(means, 0).confidence_interval()), rel=0.06
+    )
+    assert (estimate(differences[0] - 99, unit).verdict, estimate(differences[0] + 99, unit).verdict) == (
+        "better",
+        "worse",
+    )
 
 
 def test_steering_is_inconclusive_if_the_swap_does_nothing():
@@ -116,9 +149,23 @@ def test_steering_is_inconclusive_if_the_swap_does_nothing():
 
 
 def test_answers_are_scored_our_way_and_the_papers():
-    said = {350: "It is rotated 10 degrees counter-clockwise.", 2: "358°", 100: "90 degrees", 40: "I cannot tell.", 50: "A cat."}
+    said = {
+        350: "It is rotated 10 degrees counter-clockwise.",
+        2: "358°",
+        100: "90 degrees",
+        40: "I cannot tell.",
+        50: "A cat.",
+    }
     answers = [
-        {"angle": angle, "text": text, "row": angle, "photo": "p", "cut_off": False, "candidates": [0, 90], "log_likelihoods": [-1, -2]}
+        {
+            "angle": angle,
+            "text": text,
+            "row": angle,
+            "photo": "p",
+            "cut_off": False,
+            "candidates": [0, 90],
+            "log_likelihoods": [-1, -2],
+        }
         for angle, text in said.items()
     ]
     row = dict(answer_rows({}, answers, np.arange(360), 1.0))["answers"]

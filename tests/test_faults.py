@@ -24,7 +24,9 @@ def kill_during(study, script, delay):
     run = psutil.Popen(study.command(), cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while run.poll() is None:
         with contextlib.suppress(psutil.Error):
-            if any(f"scripts/{script}.py" in " ".join(child.cmdline()) for child in run.children(recursive=True)):
+            if any(
+                f"scripts/{script}.py" in " ".join(child.cmdline()) for child in run.children(recursive=True)
+            ):
                 break
         time.sleep(0.02)
     else:
@@ -40,15 +42,36 @@ def kill_during(study, script, delay):
 
 
 def test_kills_in_every_stage_change_nothing_and_lose_nothing(finished, study):
-    forget(study, "embeddings/*/turntable/1.h5", "answers/*/*/*", "work/transfer/*/*/*", "work/directions/*/*/*", "work/steering/*/*/*")
+    forget(
+        study,
+        "embeddings/*/turntable/1.h5",
+        "answers/*/*/*",
+        "work/transfer/*/*/*",
+        "work/directions/*/*/*",
+        "work/steering/*/*/*",
+    )
     delays, finished_files, killed = random.Random(0), {}, []
-    seconds = {"stimuli": 0.5, "extract": 7, "probe": 0.5, "substitute": 0.5, "transfer": 0.5, "directions": 0.5, "ask": 7, "steer": 7, "tables": 2, "report": 5}
+    seconds = {
+        "stimuli": 0.5,
+        "extract": 7,
+        "probe": 0.5,
+        "substitute": 0.5,
+        "transfer": 0.5,
+        "directions": 0.5,
+        "ask": 7,
+        "steer": 7,
+        "tables": 2,
+        "report": 5,
+    }
     for script, most in seconds.items():
         # One stage's outputs at a time, so that each stage is sure to be running when it is killed.
         study.options = ["--until", script]
         if kill_during(study, script, delays.uniform(0.3 * most, most)):
             killed.append(script)
-        for path in [*study.results.glob("embeddings/[!_]*/*/*.h5"), *study.results.glob("answers/*/*/*.jsonl")]:
+        for path in [
+            *study.results.glob("embeddings/[!_]*/*/*.h5"),
+            *study.results.glob("answers/*/*/*.jsonl"),
+        ]:
             assert finished_files.setdefault(path, path.stat().st_ino) == path.stat().st_ino
     assert len(killed) >= 8
     study.options = []

@@ -24,7 +24,9 @@ CANDIDATES = [5, 135]
 
 
 def load(folder, **setup):
-    return Runner.load(Setup(str(folder), **{"images": 2, "prompt": PROMPT, "dtype": "float32", "device": "cpu"} | setup))
+    return Runner.load(
+        Setup(str(folder), **{"images": 2, "prompt": PROMPT, "dtype": "float32", "device": "cpu"} | setup)
+    )
 
 
 def run_ask(runner, pictures, path, batch_size, rows=range(5), **question):
@@ -37,9 +39,13 @@ def plain_answer(folder, pictures, row):
     model = hf.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
     inputs, processor = plain_inputs(folder, pictures, row, 2)
     length, likelihoods = inputs["input_ids"].shape[1], []
-    text = processor.decode(model.generate(**inputs, do_sample=False, max_new_tokens=6)[0, length:], skip_special_tokens=True)
+    text = processor.decode(
+        model.generate(**inputs, do_sample=False, max_new_tokens=6)[0, length:], skip_special_tokens=True
+    )
     for angle in CANDIDATES:
-        answer = processor.tokenizer(f" {angle} degrees", add_special_tokens=False, return_tensors="pt")["input_ids"]
+        answer = processor.tokenizer(f" {angle} degrees", add_special_tokens=False, return_tensors="pt")[
+            "input_ids"
+        ]
         longer = dict(inputs)
         for key in (key for key in inputs if key.endswith(("_ids", "attention_mask")) and "pixel" not in key):
             tail = answer if key == "input_ids" else torch.full_like(answer, key == "attention_mask")
@@ -56,14 +62,23 @@ def test_answers_equal_plain_generation_at_any_batch_size(checkpoint, tmp_path, 
     assert [answer["text"] for answer in alone] == [answer["text"] for answer in batched]
     for row in (1, 4):
         text, likelihoods = plain_answer(checkpoint(name), pictures, row)
-        assert (batched[row]["angle"], batched[row]["prompt"], batched[row]["text"]) == (72 * row, PROMPT, text)
+        assert (batched[row]["angle"], batched[row]["prompt"], batched[row]["text"]) == (
+            72 * row,
+            PROMPT,
+            text,
+        )
         np.testing.assert_allclose(batched[row]["log_likelihoods"], likelihoods, atol=2e-3)
 
 
 def test_sampling_follows_the_seed_not_the_batch(checkpoint, tmp_path):
     pictures, runner = stimuli(tmp_path, WIDE), load(checkpoint("smolvlm"))
     alone, batched, other = (
-        [answer["text"] for answer in run_ask(runner, pictures, tmp_path / f"{size}.jsonl", size, temperature=1, seed=seed)]
+        [
+            answer["text"]
+            for answer in run_ask(
+                runner, pictures, tmp_path / f"{size}.jsonl", size, temperature=1, seed=seed
+            )
+        ]
         for size, seed in ((1, 0), (3, 0), (4, 1))
     )
     assert alone == batched != other
@@ -100,7 +115,11 @@ def test_quantising_smolvlm_spares_its_vision_side(real_checkpoint, tmp_path, bi
     features = []
     for runner in (quantised, plain):
         runner.start_photo(pictures.reference(0))
-        features.append(runner.features([runner.pixels(pictures.picture(0))], resolve_taps(runner.family, runner.model, ["projector"])))
+        features.append(
+            runner.features(
+                [runner.pixels(pictures.picture(0))], resolve_taps(runner.family, runner.model, ["projector"])
+            )
+        )
     assert torch.equal(features[0]["projector"], features[1]["projector"])
     assert "cat" in run_ask(quantised, pictures, tmp_path / "a.jsonl", 1, rows=[0])[0]["text"].lower()
 
@@ -116,7 +135,9 @@ def test_a_whole_swap_gives_the_other_frame_and_a_zero_step_nothing(checkpoint, 
     expected = [Reading(runner, [frame]).log_likelihoods(CANDIDATES)[0] for frame in frames]
     assert (expected[0] - expected[1]).abs().max() > 2e-3
     for given, wanted in zip(features, expected, strict=True):
-        torch.testing.assert_close(likelihoods_with(runner, frames[0], taps[tap_name], given, CANDIDATES), wanted, atol=2e-4, rtol=0)
+        torch.testing.assert_close(
+            likelihoods_with(runner, frames[0], taps[tap_name], given, CANDIDATES), wanted, atol=2e-4, rtol=0
+        )
 
 
 def test_the_step_is_the_shortest_that_makes_the_probe_read_the_other_angle(checkpoint, tmp_path):
@@ -129,7 +150,11 @@ def test_the_step_is_the_shortest_that_makes_the_probe_read_the_other_angle(chec
         step = amounts @ plan["directions"][0]
         before, after = weights.read(np.stack([features[row], features[row] + step * plan["deviations"][0]]))
         assert abs(wrap(from_plane(after) - labels.angle[other])) < 1e-2
-        shortest = np.linalg.lstsq(plan["directions"][0].astype(float), [(after - before).real, (after - before).imag])[0]
+        shortest = np.linalg.lstsq(
+            plan["directions"][0].astype(float), [(after - before).real, (after - before).imag]
+        )[0]
         np.testing.assert_allclose(step, shortest, atol=1e-3)
-    results = steer(load(checkpoint("smolvlm")), pictures, "encoder", plan | {"amounts": 0 * plan["amounts"]}, 2, 0)
+    results = steer(
+        load(checkpoint("smolvlm")), pictures, "encoder", plan | {"amounts": 0 * plan["amounts"]}, 2, 0
+    )
     assert all(result["probe"] == result["random"] == 0 != result["swap"] for result in results)

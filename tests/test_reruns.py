@@ -10,12 +10,20 @@ from tests.checkpoints import LANGUAGE_SHARD, build
 from tests.helpers import CAT, ROOT, Workflow
 
 SUMMARIES = {"tables/probes.tsv", "report.html"}
-VLM_EXTRACTIONS = {"embeddings/vlm/photos/1.h5", "embeddings/vlm/photos+back/1.h5", "embeddings/_untrained-vlm/photos/1.h5"}
+VLM_EXTRACTIONS = {
+    "embeddings/vlm/photos/1.h5",
+    "embeddings/vlm/photos+back/1.h5",
+    "embeddings/_untrained-vlm/photos/1.h5",
+}
 VLM_ANSWERS = {"answers/vlm/photos/1.jsonl", "work/steering/vlm/photos/1.json"}
 
 
 def on_gpu(planned):
-    return {path for path in planned if path.startswith(("embeddings/", "answers/", "work/steering")) and "_pixels" not in path}
+    return {
+        path
+        for path in planned
+        if path.startswith(("embeddings/", "answers/", "work/steering")) and "_pixels" not in path
+    }
 
 
 def test_a_second_run_has_nothing_to_do(finished):
@@ -35,7 +43,9 @@ def test_adding_a_set_runs_only_its_jobs_and_the_summaries(study):
     assert on_gpu(planned) == {"embeddings/plain/new/1.h5"}
 
 
-@pytest.mark.parametrize("setting", [{"arcs": [10]}, {"cv": 3}, {"shuffles": 30}, {"test_size": 0.3}, {"seed": 1}])
+@pytest.mark.parametrize(
+    "setting", [{"arcs": [10]}, {"cv": 3}, {"shuffles": 30}, {"test_size": 0.3}, {"seed": 1}]
+)
 def test_changing_a_probe_setting_never_extracts(study, setting):
     study.config["probe"] |= setting
     planned = study.planned()
@@ -49,7 +59,11 @@ def test_changing_an_images_content_reruns_what_depends_on_it(study):
     Image.open(path).rotate(1).save(path)
     os.utime(path, ns=(dates.st_atime_ns, dates.st_mtime_ns))
     stages = {"embeddings": "h5", "work/probes": "json", "work/substitution": "json"}
-    expected = {f"{stage}/{source}/turntable/1.{suffix}" for stage, suffix in stages.items() for source in ("_pixels", "plain", "_untrained-plain")}
+    expected = {
+        f"{stage}/{source}/turntable/1.{suffix}"
+        for stage, suffix in stages.items()
+        for source in ("_pixels", "plain", "_untrained-plain")
+    }
     assert study.planned() == expected | SUMMARIES
 
 
@@ -62,10 +76,20 @@ def test_changing_a_tap_reruns_that_models_features_even_without_snakemakes_memo
 
 
 def test_changing_a_checkpoint_reruns_what_reads_the_changed_weights(study, tmp_path):
-    shutil.copyfile(build("onevision", tmp_path / "other", seed=1) / LANGUAGE_SHARD, study.folder / "vlm" / LANGUAGE_SHARD)
+    shutil.copyfile(
+        build("onevision", tmp_path / "other", seed=1) / LANGUAGE_SHARD, study.folder / "vlm" / LANGUAGE_SHARD
+    )
     planned = study.planned()
     assert on_gpu(planned) == (VLM_EXTRACTIONS | VLM_ANSWERS) - {"embeddings/_untrained-vlm/photos/1.h5"}
     assert {path for path in planned if "vlm" not in path} == SUMMARIES
+
+
+def test_remaking_the_frames_costs_no_gpu_job_and_hides_no_stale_one(study):
+    (study.results / "embeddings/_pixels/NA/4.h5").unlink()
+    study.config["probe"]["cv"] = 3
+    planned = study.planned()
+    assert {"embeddings/_pixels/NA/4.h5", "work/probes/plain/NA/4.json"} <= planned
+    assert not [path for path in on_gpu(planned) if "NA" in path]
 
 
 def test_reordering_the_config_or_touching_files_runs_nothing(study):
@@ -85,8 +109,17 @@ def test_reordering_the_config_or_touching_files_runs_nothing(study):
 
 
 def test_pulling_a_commit_costs_no_gpu_job_unless_it_raises_a_version(study, tmp_path):
-    clone = shutil.copytree(ROOT, tmp_path / "clone", symlinks=True, ignore=shutil.ignore_patterns(".*", "results", "studies", "data"))
-    for path in [*clone.glob("scripts/*.py"), *clone.glob("workflow/envs/*"), *clone.glob("src/orientprobe/models/*.py")]:
+    clone = shutil.copytree(
+        ROOT,
+        tmp_path / "clone",
+        symlinks=True,
+        ignore=shutil.ignore_patterns(".*", "results", "studies", "data"),
+    )
+    for path in [
+        *clone.glob("scripts/*.py"),
+        *clone.glob("workflow/envs/*"),
+        *clone.glob("src/orientprobe/models/*.py"),
+    ]:
         path.write_text(path.read_text() + "# changed\n")
     rules, job = clone / "workflow/rules/models.smk", clone / "src/orientprobe/planning/job.py"
     rules.write_text(rules.read_text().replace("2>&1", " 2>&1"))

@@ -65,7 +65,11 @@ def test_writing_takes_memory_for_a_batch_alone(tmp_path):
 
 
 def test_mean_pooling_averages_tokens(tmp_path):
-    np.testing.assert_allclose(store(tmp_path / "a.h5", FEATURES, range(40)).pooled("encoder", "mean"), FEATURES.mean(axis=1), atol=1e-6)
+    np.testing.assert_allclose(
+        store(tmp_path / "a.h5", FEATURES, range(40)).pooled("encoder", "mean"),
+        FEATURES.mean(axis=1),
+        atol=1e-6,
+    )
 
 
 def test_files_of_format_1_open(tmp_path):

@@ -76,3 +76,23 @@ rule directions:
         script=command("directions"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
+
+
+rule resampling:
+    """See whether the traces of resampling alone give the angle away."""
+    input:
+        inputs("resampling"),
+    output:
+        OUTPUTS["resampling"],
+    log:
+        "results/logs/resampling/{source}/{set}/{scale}.log",
+    conda:
+        "../envs/cpu.yaml"
+    threads: cores("resampling")
+    resources:
+        mem_mb=memory("resampling"),
+        runtime=minutes("resampling"),
+    params:
+        script=command("resampling"),
+    shell:
+        "{params.script} 2>&1 | tee {log:q}"

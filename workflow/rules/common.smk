@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import orientprobe
+import psutil
 from orientprobe.config_file import load_study
 from orientprobe.errors import StudyError
 from orientprobe.planning import owner, records
@@ -72,9 +73,14 @@ def plan_run(real):
     device = study.config.device
     cluster = workflow.non_local_exec or (workflow.dryrun and workflow.resource_settings.nodes is not None)
     gpu = device == "cuda" or (device == "auto" and (cluster or shutil.which("nvidia-smi") is not None))
-    # Locally a heavy model job takes every core, which also keeps two of them off one GPU.
-    threads = CLUSTER_THREADS if cluster else workflow.cores if real else os.cpu_count()
-    listed = JobList(study, Machine(gpu, threads)).jobs
+    machine = Machine(gpu, CLUSTER_THREADS)
+    if not cluster:
+        machine = Machine(gpu, workflow.cores if real else os.cpu_count(), psutil.virtual_memory().total / 1e6, study.extractions)
+        # Jobs here share one machine's memory and one GPU, unless --resources says otherwise.
+        for name, amount in {"mem_mb": int(machine.memory_mb), "gpu": 1}.items():
+            if name not in workflow.global_resources:
+                workflow.register_resource(name, amount)
+    listed = JobList(study, machine).jobs
     waiting = records.pending(listed)
 
     workflow.dag_settings.rerun_triggers = frozenset({RerunTrigger.MTIME})
@@ -114,9 +120,15 @@ def job_of(rule, wildcards):
 
 
 def inputs(rule):
-    # A newer file alone never costs a GPU job. Changed content does, through the job's fingerprint.
-    mark = ancient if rule in MODEL_RULES else str
-    return lambda wildcards: [mark(path) for path in job_of(rule, wildcards).inputs]
+    def paths(wildcards):
+        job, settings = job_of(rule, wildcards), workflow.dag_settings
+        # A finished GPU job names no inputs, so that a newer file alone never reruns it.
+        # ancient() will not do: it can hide stale jobs further down from Snakemake.
+        forced = settings.forceall or settings.forcerun or settings.forcetargets
+        settled = study and rule in MODEL_RULES and not forced and records.is_done(job)
+        return [] if settled else job.inputs
+
+    return paths
 
 
 def command(rule):

@@ -1,10 +1,10 @@
 rule download:
-    """Fetch weights once, on the machine that has a network."""
-    localrule: True
     output:
         OUTPUTS["download"],
     log:
         "results/logs/download/{checkpoint}.log",
+    """Fetch weights once, on the machine that has a network."""
+    localrule: True
     conda:
         "../envs/cpu.yaml"
     params:
@@ -19,10 +19,10 @@ rule extract:
         inputs("extract"),
     output:
         OUTPUTS["extract"],
-    wildcard_constraints:
-        source=r"(?!_pixels/)[^/]+",
     log:
         "results/logs/extract/{source}/{set}/{scale}.log",
+    wildcard_constraints:
+        source=r"(?!_pixels/)[^/]+",
     conda:
         "../envs/gpu.yaml"
     threads: cores("extract")

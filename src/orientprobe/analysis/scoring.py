@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from orientprobe.analysis.controls import chance_errors, nearest_frame
+from orientprobe.analysis.periodic import periodic_errors
 from orientprobe.analysis.probe import fit_folds
 from orientprobe.analysis.splits import all_folds
 from orientprobe.angles import wrap
@@ -15,11 +16,12 @@ from orientprobe.store import Labels
 
 
 def score_splits(
-    features: Any, labels: Labels, settings: ProbeSettings, seed: int
+    features: Any, labels: Labels, settings: ProbeSettings, seed: int, period: float | None = None
 ) -> Iterator[dict[str, Any]]:
     """One record a split. Its arrays run over the test frames of all its folds."""
     angle = labels.angle
     chance = chance_errors(angle)
+    periodic = periodic_errors(features, labels, period, settings) if period else None
     probes = fit_folds(features, angle, all_folds(angle, labels.photo, settings), settings.shuffles, seed)
     for split, group in groupby(probes, key=lambda probe: probe.fold.split):
         folds = list(group)
@@ -38,4 +40,5 @@ def score_splits(
             "nearest": np.concatenate([nearest_frame(angle, probe) for probe in folds]),
             "shuffled_error": np.abs(wrap(shuffled - angle[rows])).mean(axis=0),
             "chance": chance[rows],
+            "mae_period": periodic["errors"].mean() if periodic and split == "random" else None,
         }

@@ -1,1 +1,6 @@
 """The only package that imports torch."""
+
+import gc
+
+# Importing torch and transformers makes a million lasting objects. Sweeping them less often saves each job a second.
+gc.set_threshold(200_000)

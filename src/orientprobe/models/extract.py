@@ -13,7 +13,7 @@ from orientprobe.models.runner import Pixels, Runner
 from orientprobe.models.taps import resolve_taps
 from orientprobe.store import Embeddings, Writer
 
-BATCH_TOKENS = {"cpu": 2048, "cuda": 32_768}  # a CPU is fastest while a batch fits its cache
+BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}  # a CPU is fastest while a batch fits its cache
 BATCH_BYTES = 2**28
 
 

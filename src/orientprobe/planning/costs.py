@@ -10,7 +10,7 @@ from orientprobe.hardware import cpu_has_bfloat16
 from orientprobe.planning.job import Cost
 
 GPU_FLOPS = 100e12
-CORE_FLOPS = {2: 200e9, 4: 70e9}  # by the bytes of the dtype
+CORE_FLOPS = {2: 170e9, 4: 70e9}  # by the bytes of the dtype
 GRAM_FLOPS = 70e9
 DISK_RATE = 300e6
 START_SECONDS = 8
@@ -22,7 +22,14 @@ MB = 1e6
 @dataclass(frozen=True)
 class Machine:
     gpu: bool
-    model_threads: int
+    cores: int  # that one model job may take
+    memory_mb: float = 0  # that jobs share, if they run on this machine
+    model_jobs: int = 1
+
+    def model_threads(self, memory_mb: float) -> int:
+        """Several jobs on few cores each beat one on all: start-up uses one core, and a batch scales badly."""
+        side_by_side = 1 if self.gpu else max(1, min(self.model_jobs, int(self.memory_mb / memory_mb)))
+        return max(1, self.cores // side_by_side)
 
     def value_bytes(self, dtype: str) -> int:
         return 4 if dtype == "float32" or (dtype == "auto" and not self.gpu and not cpu_has_bfloat16()) else 2
@@ -53,8 +60,6 @@ def model_cost(
         + language * view["prompt_tokens"] * prompts
     )
     core_seconds = flops / CORE_FLOPS[width] + steps * language * width / CORE_MEMORY_RATE + 0.005 * frames
-    threads = 1 if core_seconds < LIGHT_SECONDS else machine.model_threads
-    seconds = flops / GPU_FLOPS + steps * GPU_TOKEN_SECONDS if machine.gpu else core_seconds / threads
     weights, disk = (facts["vision_parameters"] + language) * width, frames * stored * width
     # On a CPU the keys and values of a batch of 12, and one copy of them, are in main memory too.
     cache = (
@@ -62,10 +67,13 @@ def model_cost(
         if machine.gpu or not prompts
         else 48 * facts["language_layers"] * facts["language_width"] * view["prompt_tokens"] * width
     )
+    memory = (5000 if machine.gpu else 3000) + (1.3 * weights + cache + 6 * stored * width) / MB
+    threads = 1 if core_seconds < LIGHT_SECONDS else machine.model_threads(memory)
+    seconds = flops / GPU_FLOPS + steps * GPU_TOKEN_SECONDS if machine.gpu else core_seconds / threads
     return Cost(
         seconds=START_SECONDS + seconds + (weights + disk) / DISK_RATE,
         threads=threads,
-        memory_mb=(5000 if machine.gpu else 3000) + (1.3 * weights + cache + 6 * stored * width) / MB,
+        memory_mb=memory,
         disk=disk,
         frames=frames,
         gpu=machine.gpu,

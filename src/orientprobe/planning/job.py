@@ -7,10 +7,26 @@ from typing import Any
 
 from orientprobe.files import fingerprint, read_json, write_json
 
-TABLES = (
-    "probes predictions comparisons arcs normality substitution features_needed refit transfer transfer_predictions "
-    "answers answer_counts answer_frames interpolation steering steering_pairs sets provenance"
-).split()
+TABLES = [
+    "probes",
+    "predictions",
+    "comparisons",
+    "arcs",
+    "normality",
+    "substitution",
+    "features_needed",
+    "refit",
+    "transfer",
+    "transfer_predictions",
+    "answers",
+    "answer_counts",
+    "answer_frames",
+    "interpolation",
+    "steering",
+    "steering_pairs",
+    "sets",
+    "provenance",
+]
 WORK = Path("results/work")
 OUTPUTS = {
     "download": "results/work/downloads/{checkpoint}.json",
@@ -18,6 +34,7 @@ OUTPUTS = {
     "extract": "results/embeddings/{source}/{set}/{scale}.h5",
     "ask": "results/answers/{source}/{set}/{scale}.jsonl",
     "probe": "results/work/probes/{source}/{set}/{scale}.json",
+    "resampling": "results/work/resampling/{source}/{set}/{scale}.json",
     "substitute": "results/work/substitution/{source}/{set}/{scale}.json",
     "transfer": "results/work/transfer/{source}/{set}/{scale}.json",
     "directions": "results/work/directions/{source}/{set}/{scale}.npz",

@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from orientprobe.analysis.splits import random_test_rows, unseen_rows
-from orientprobe.analysis.splits import substitution_frames
+from orientprobe.analysis.splits import random_test_rows, substitution_frames, unseen_rows
 from orientprobe.angles import covered_arc
 from orientprobe.config import LANGUAGE_TAP, main_taps
 from orientprobe.errors import StudyError
 from orientprobe.files import canonical, fingerprint
 from orientprobe.planning.costs import (
-    DISK_RATE,
     Machine,
     analysis_cost,
     features_of,
@@ -23,7 +21,6 @@ from orientprobe.planning.costs import (
 from orientprobe.planning.job import FIGURES, OUTPUTS, TABLE_FILES, VERSIONS, Cost, Job
 from orientprobe.planning.study import SurveyedStudy
 from orientprobe.prompts import prompt_for
-from orientprobe.stimuli.patterns import PERIODS
 from orientprobe.stimuli.recipe import Recipe
 
 PIXELS, UNTRAINED, AND_BACK = "_pixels", "_untrained-", "+back"  # no name in a config can look like these
@@ -91,28 +88,32 @@ class JobList:
             )
             self.widths[place] = {"pixels": values} if values else {}
             self._add_analyses(place, recipe)
-        period = (
-            PERIODS.get((recipe.background or "").removeprefix("pattern:"))
-            if recipe.condition == "bg"
-            else None
-        )
+
         described = {
             "set": name,
             "scale": scale,
             "kind": recipe.kind,
             "condition": recipe.condition,
-            "period": period,
+            "period": recipe.period,
         }
         self.sets.append(described | {"pixels": output_of("stimuli", (PIXELS, name, scale))})
 
     def _add_analyses(self, place: Place, recipe: Recipe) -> None:
         probe, widths, embeddings = self.config.probe, self.widths[place], [output_of("extract", place)]
         if place[1].endswith(AND_BACK):
-            probe = probe.model_copy(update={"arcs": []})
+            cost = analysis_cost(recipe.frames, [widths[tap] for tap in main_taps(widths)], 2)
+            self._add("resampling", place, cost, embeddings, self._split())
+            return
         folds = 1 + 7 * len(probe.arcs) + min(len(recipe.photos), probe.photo_folds)
         cost = analysis_cost(recipe.frames, list(widths.values()), folds)
-        self._add("probe", place, cost, embeddings, {"probe": probe.model_dump(), "seed": self.config.seed})
-        if place[1] in self.config.sets and (asked := self.config.sets[place[1]].substitution):
+        self._add(
+            "probe",
+            place,
+            cost,
+            embeddings,
+            {"probe": probe.model_dump(), "seed": self.config.seed, "period": recipe.period},
+        )
+        if asked := self.config.sets[place[1]].substitution:
             labels = recipe.labels()
             try:
                 frames = substitution_frames(
@@ -156,7 +157,7 @@ class JobList:
             result[key] = {kind: path for kind, path in paths.items() if path in self.jobs}
         back = ("trained", "pixels") if checked else ()
         result["and_back"] = {
-            kind: output_of("probe", (sources[kind], set_name + AND_BACK, scale)) for kind in back
+            kind: output_of("resampling", (sources[kind], set_name + AND_BACK, scale)) for kind in back
         }
         asks = model.ask != "none" and (model.ask or checkpoint.facts.get("can_answer"))
         if asks and (model.ask_sets is None or set_name in model.ask_sets):
@@ -267,7 +268,11 @@ class JobList:
             cost = analysis_cost(recipes[train][scale].frames, widths, 3 + len(alike), held_bytes=120)
             inputs = [output_of("extract", (source, each, scale)) for each in (train, *alike)]
             result["transfer"][kind] = self._add(
-                "transfer", place, cost, inputs, self._split() | {"sets": [train, *alike]}
+                "transfer",
+                place,
+                cost,
+                inputs,
+                self._split() | {"sets": [train, *alike], "period": recipes[train][scale].period},
             )
 
     def _check_pair(self, name: str, train: tuple[str, Recipe], test: tuple[str, Recipe]) -> None:

@@ -50,10 +50,16 @@ def pending(jobs: Mapping[str, Job]) -> dict[str, Job]:
 
 def run_job(work: Callable[[Job], None]) -> None:
     """The entry point of every script. Its argument names a job of the current run."""
-    job = frozen_jobs()[sys.argv[1]]
+    jobs = frozen_jobs()
+    job = jobs[sys.argv[1]]
     try:
         if is_done(job):  # by a job that outlived an earlier run
             return
+        for path in job.inputs:
+            if path in jobs and not is_done(jobs[path]):
+                raise StudyError(
+                    f"{path} was made under other settings. Run snakemake again, without targets."
+                )
         # Outputs appear whole, so one that exists after this was made from these settings.
         job.output.unlink(missing_ok=True)
         write_json(_record_path(job), {"fingerprint": job.fingerprint, "sizes": {}})
@@ -61,13 +67,16 @@ def run_job(work: Callable[[Job], None]) -> None:
         sizes = {output: Path(output).stat().st_size for output in job.outputs if Path(output).is_file()}
         write_json(_record_path(job), {"fingerprint": job.fingerprint, "sizes": sizes})
     except StudyError as error:
-        sys.exit(f"Cannot make {job.output}: {error}")
+        _leave(1, f"Cannot make {job.output}: {error}\n")
     except OSError as error:
         if error.errno is None:
             raise
         cause = os.strerror(error.errno)
-        print(
-            f"Cannot make {job.output}: {cause} ({error.filename or job.output}). Mend that and run again.",
-            flush=True,
-        )
-        os._exit(1)  # HDF5 would crash while closing a file that it cannot write
+        _leave(1, f"Cannot make {job.output}: {cause}. Mend that, and run again to go on from here.\n")
+    _leave(0)
+
+
+def _leave(status: int, message: str = "") -> None:
+    """Without Python's own clean-up: unloading torch takes a second, and HDF5 crashes on a file that it cannot write."""
+    print(message, end="", flush=True)
+    os._exit(status)

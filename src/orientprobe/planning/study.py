@@ -15,9 +15,10 @@ class SurveyedStudy:
     def __init__(self, config: Study, folders: Sequence[Path]) -> None:
         self.config, self.folders = config, folders
         counts = {name: len(getattr(pictures, "scales", [1])) for name, pictures in config.sets.items()}
-        if (
-            total := sum(counts[name] for model in config.models for name in config.sets_of(model))
-        ) > MAX_EXTRACTIONS:
+        self.extractions = total = sum(
+            counts[name] for model in config.models for name in config.sets_of(model)
+        )
+        if total > MAX_EXTRACTIONS:
             raise StudyError(
                 f"models × sets × scales is {total:,}, past the limit of {MAX_EXTRACTIONS:,}. Split the study."
             )

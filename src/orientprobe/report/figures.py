@@ -13,10 +13,9 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from orientprobe.config import NUMBERED_TAP
 from orientprobe.hardware import threads
 from orientprobe.report import probe_plots, study_plots
-from orientprobe.report.style import SETTINGS, Tables, main_rows, set_label, tap_label
+from orientprobe.report.style import SETTINGS, Tables, main_rows, set_label, sound_rows, swept_rows, tap_label
 
 DPI = 120
 
@@ -53,7 +52,9 @@ def _save(folder: Path, wanted: Wanted) -> Drawn:
         figure.savefig(path, dpi=DPI, metadata={"Date": None})
     width, height = (round(100 * inches) for inches in figure.get_size_inches())
     file = path.relative_to(folder.parent).as_posix()
-    return Drawn(wanted.section, wanted.title, file, base64.b64encode(bitmap.getvalue()).decode(), width, height)
+    return Drawn(
+        wanted.section, wanted.title, file, base64.b64encode(bitmap.getvalue()).decode(), width, height
+    )
 
 
 def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
@@ -65,7 +66,9 @@ def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
 def _wanted(tables: Tables, sets: Sequence[Mapping[str, Any]]) -> Iterator[Wanted]:
     probes = main_rows(tables["probes"])
     predictions = main_rows(_where(tables["predictions"], source="trained", split="random"))
-    yield Wanted("overview", "overview", "Overview", partial(probe_plots.overview, probes))
+    yield Wanted(
+        "overview", "overview", "Overview", partial(probe_plots.overview, sound_rows(probes, tables["sets"]))
+    )
     for described in sets:
         place = {key: described[key] for key in ("set", "scale")}
         scores, predicted = _where(probes, **place), _where(predictions, **place)
@@ -74,8 +77,14 @@ def _wanted(tables: Tables, sets: Sequence[Mapping[str, Any]]) -> Iterator[Wante
             "stimuli": (True, partial(probe_plots.collage, described["pixels"])),
             "probes": (len(predicted), partial(probe_plots.predicted_against_true, predicted)),
             "errors": (len(predicted), partial(probe_plots.error_distribution, predicted)),
-            "arcs": (scores.split.str.startswith("arc").any(), partial(probe_plots.error_against_arc, scores)),
-            "substitution": (len(curves), partial(study_plots.substitution, curves, _where(tables["refit"], **place))),
+            "arcs": (
+                scores.split.str.startswith("arc").any(),
+                partial(probe_plots.error_against_arc, scores),
+            ),
+            "substitution": (
+                len(curves),
+                partial(study_plots.substitution, curves, _where(tables["refit"], **place)),
+            ),
             "answers": (len(frames), partial(study_plots.answers, frames, predicted)),
         }
         for section, (present, draw) in options.items():
@@ -85,9 +94,18 @@ def _wanted(tables: Tables, sets: Sequence[Mapping[str, Any]]) -> Iterator[Wante
         if scores.scale.nunique() > 1:
             yield Wanted("scales", name, name, partial(probe_plots.error_against_scale, scores))
     for (model, name, scale), scores in tables["probes"].groupby(["model", "set", "scale"]):
-        place, file, title = {"model": model, "set": name, "scale": scale}, f"{model}@{name}@{scale}", f"{model}: {set_label(name, scale)}"
-        if any(NUMBERED_TAP.fullmatch(tap) or tap == "projector" for tap in scores.tap.unique()):
-            yield Wanted("depth", file, title, partial(probe_plots.error_against_depth, scores, _where(tables["answers"], **place)))
+        place, file, title = (
+            {"model": model, "set": name, "scale": scale},
+            f"{model}@{name}@{scale}",
+            f"{model}: {set_label(name, scale)}",
+        )
+        if len(swept := swept_rows(scores)):
+            yield Wanted(
+                "depth",
+                file,
+                title,
+                partial(probe_plots.error_against_depth, swept, _where(tables["answers"], **place)),
+            )
         if len(pairs := _where(tables["steering_pairs"], **place)):
             yield Wanted("steering", file, title, partial(study_plots.steering, pairs))
     yield from _transfer_figures(tables)
@@ -108,5 +126,7 @@ def _linked_sets(pairs: pd.DataFrame) -> list[set[str]]:
     """Sets that pairs join, directly or not. One matrix for all would be mostly empty."""
     groups: list[set[str]] = []
     for pair in map(set, zip(pairs.train, pairs.test, strict=True)):
-        groups = [group for group in groups if not group & pair] + [pair.union(*(group for group in groups if group & pair))]
+        groups = [group for group in groups if not group & pair] + [
+            pair.union(*(group for group in groups if group & pair))
+        ]
     return sorted(groups, key=min)

@@ -39,10 +39,15 @@ SETTINGS = {
 
 
 def marks() -> Iterator[dict[str, str]]:
-    return ({"color": colour, "marker": marker} for colour, marker in zip(cycle(COLOURS), cycle("os^DvP"), strict=False))
+    return (
+        {"color": colour, "marker": marker}
+        for colour, marker in zip(cycle(COLOURS), cycle("os^DvP"), strict=False)
+    )
 
 
-def grid(rows: int, columns: int, width: float = 3.1, height: float = 2.6, **shared: Any) -> tuple[Figure, np.ndarray]:
+def grid(
+    rows: int, columns: int, width: float = 3.1, height: float = 2.6, **shared: Any
+) -> tuple[Figure, np.ndarray]:
     figure = Figure((max(width * columns, 5.2), height * rows + 0.4), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
 
@@ -55,8 +60,14 @@ def panels(count: int, columns: int = 4, **options: Any) -> tuple[Figure, list[A
 
 
 def add_legend(figure: Figure) -> Figure:
-    handles = {label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-    columns = min(len(handles), int(figure.get_figwidth() / 1.5))
+    handles = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    columns = min(
+        len(handles), int(figure.get_figwidth() / (0.65 + 0.065 * max(map(len, handles), default=0)))
+    )
     figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=max(columns, 1))
     return figure
 
@@ -85,9 +96,45 @@ def plot_scores(axes: Any, scores: pd.DataFrame, x: str, chance: bool = True) ->
 
 def main_rows(table: pd.DataFrame) -> pd.DataFrame:
     """The rows of each model's main taps, flattened."""
-    taps = {(model, tap) for model, found in table.groupby("model").tap.unique().items() for tap in main_taps(found)}
+    taps = {
+        (model, tap)
+        for model, found in table.groupby("model").tap.unique().items()
+        for tap in main_taps(found)
+    }
     rows = table[pd.MultiIndex.from_frame(table[["model", "tap"]]).isin(list(taps))] if taps else table
     return rows[rows.pooling == "flat"] if "pooling" in rows else rows
+
+
+def sound_rows(table: pd.DataFrame, sets: pd.DataFrame) -> pd.DataFrame:
+    """Without sets whose identical frames carry different labels, unless those are all there is."""
+    ambiguous = sets[sets.ambiguous_frames > 0]
+    unsound = pd.MultiIndex.from_frame(table[["set", "scale"]]).isin(
+        list(zip(ambiguous.set, ambiguous.scale, strict=True))
+    )
+    return table if unsound.all() else table[~unsound]
+
+
+def depth_of(tap: str) -> tuple[int, int]:
+    """Sorts taps from the pixels on. The last prompt position shares its layer's depth."""
+    part, _, number = tap.partition(".")
+    return {"vision": 0, "encoder": 1, "projector": 2, "llm": 3, "answer": 3}[part], int(number or 0)
+
+
+def swept_rows(probes: pd.DataFrame) -> pd.DataFrame:
+    """The rows of models that are tapped at several depths, in order of depth."""
+    rows = probes[probes.tap.str.fullmatch(r"encoder|projector|(vision|llm|answer)\.\d+")]
+    rows = rows[rows.groupby("model").tap.transform("nunique") > 1]
+    order = sorted(rows.tap.unique(), key=lambda tap: (tap.startswith("answer"), depth_of(tap)))
+    keys = ["model", "set", "scale", "tap"]
+    return rows.sort_values(
+        keys, key=lambda column: column.map(order.index) if column.name == "tap" else column, kind="stable"
+    )
+
+
+def inner_arcs(probes: pd.DataFrame) -> list[str]:
+    return sorted(
+        {split for split in probes.split if split.startswith("arc")}, key=lambda split: float(split[3:])
+    )
 
 
 def tap_label(model: str, tap: str) -> str:

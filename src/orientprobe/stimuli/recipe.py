@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
+from orientprobe.stimuli.patterns import PERIODS
 from orientprobe.store import Labels
 
 # How much of the label θ the foreground and the background turn, clockwise.
@@ -34,6 +35,13 @@ class Recipe(BaseModel):
     @property
     def frames(self) -> int:
         return sum(len(photo.angles) for photo in self.photos)
+
+    @property
+    def period(self) -> int | None:
+        """The turn after which frames repeat, if only a pattern turns."""
+        return (
+            PERIODS.get((self.background or "").removeprefix("pattern:")) if self.condition == "bg" else None
+        )
 
     def labels(self) -> Labels:
         angle = np.concatenate([photo.angles for photo in self.photos])

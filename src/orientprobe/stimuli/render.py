@@ -57,8 +57,8 @@ def _room_to_turn(size: Size) -> Size:
 
 def _reflect(picture: Image.Image, size: Size) -> Image.Image:
     """Extend by reflection to `size`."""
-    across, down = size[0] - picture.width, size[1] - picture.height
-    borders = ((down - down // 2, down // 2), (across - across // 2, across // 2), (0, 0))
+    across, down = (size[0] - picture.width) // 2, (size[1] - picture.height) // 2
+    borders = ((down, down), (across, across), (0, 0))
     return Image.fromarray(np.pad(np.asarray(picture), borders, mode="symmetric"))
 
 
@@ -68,6 +68,7 @@ def _whole(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
     room = _room_to_turn(size)
     # Scaled before it turns, since turning does not filter and would alias a large photo.
     side = min(room[0], math.floor(min(picture.size) / shrink))
+    side -= (side - size[0]) % 2  # so that the square and the frame share their centre
     left, top = ((length - side * shrink) / 2 for length in picture.size)
     if shrink == 1:
         left, top = ((length - size[0]) // 2 - (side - size[0]) // 2 for length in picture.size)

@@ -32,9 +32,7 @@ def _units(record: Mapping[str, Any]) -> np.ndarray:
     return record["photo" if record["split"] == "photo" else "fold"]
 
 
-def probe_rows(
-    place: Mapping[str, str], files: Mapping[str, str], period: float | None, seed: int
-) -> Iterator[Row]:
+def probe_rows(place: Mapping[str, str], files: Mapping[str, str], seed: int) -> Iterator[Row]:
     scores = {source: read_scores(path) for source, path in files.items()}
     for (tap, pooling, split), trained in scores["trained"].items():
         where, angle, units = (
@@ -72,7 +70,7 @@ def probe_rows(
             }
             if source != "shuffled":  # whose errors are means over the shuffles
                 summary["flip_rate"] = np.mean(size > FLIP)
-                summary["mae_period"] = period and np.abs(wrap(error, period)).mean()
+                summary["mae_period"] = record.get("mae_period")
             yield "probes", {**where, "source": source, **summary}
             if source in scores and (pooling, split) == ("flat", "random"):
                 yield "normality", {**where, "source": source, **normality(error)}
@@ -94,17 +92,11 @@ def _compare(errors: np.ndarray, others: np.ndarray, units: np.ndarray, seed: in
 
 def interpolation_rows(place: Mapping[str, str], files: Mapping[str, str], seed: int) -> Iterator[Row]:
     for source, path in files.items():
-        for (tap, pooling, split), record in read_scores(path).items():
-            if (pooling, split) == ("flat", "random"):
-                size = np.abs(wrap(record["predicted"] - record["angle"]))
-                scores = {"mae": size.mean(), "chance": record["chance"].mean()}
-                yield (
-                    "interpolation",
-                    {
-                        **place,
-                        "tap": tap,
-                        "source": source,
-                        **scores,
-                        **_compare(size, record["chance"], _units(record), seed),
-                    },
-                )
+        for record in read_json(path):
+            errors, chance = np.array(record["errors"]), np.array(record["chance"])
+            scores = {
+                "mae": errors.mean(),
+                "chance": chance.mean(),
+                **_compare(errors, chance, record["units"], seed),
+            }
+            yield "interpolation", {**place, "source": source, **record, **scores}

@@ -38,7 +38,7 @@ def study_rows(
             if source != "pixels":
                 with Embeddings(path) as embeddings:
                     yield "provenance", {**embeddings.attributes, **place, "stage": "extract"}
-        yield from probe_rows(place, result["probes"], periods[result["set"]], seed)
+        yield from probe_rows(place, result["probes"], seed)
         yield from interpolation_rows(place, result["and_back"], seed)
         yield from _substitution_rows(place, result["substitution"], taps)
         yield from _transfer_rows(place, result["transfer"], periods)
@@ -98,26 +98,21 @@ def _substitution_rows(place: Place, files: Mapping[str, str], taps: Sequence[st
 def _transfer_rows(
     place: Place, files: Mapping[str, str], periods: Mapping[str, float | None]
 ) -> Iterator[Row]:
-    def mae(record: Mapping[str, Any], prefix: str = "", period: float | None = 360) -> float | None:
-        return (
-            period
-            and np.abs(
-                wrap(np.subtract(record[f"{prefix}predicted"], record[f"{prefix}angle"]), period)
-            ).mean()
-        )
+    def mae(record: Mapping[str, Any], predicted: str, true: str, period: float = 360) -> float:
+        return np.abs(wrap(np.subtract(record[predicted], record[true]), period)).mean()
 
     found = {source: read_json(path) for source, path in files.items()}
     for tap, tests in found.get("trained", {}).items():
         for test, record in tests.items():
             where = {**place, "tap": tap, "source": "trained", "train": place["set"], "test": test}
-            row = {**where, "n_test": len(record["angle"]), "mae_period": mae(record, period=periods[test])}
+            row = {**where, "n_test": len(record["angle"])}
+            if period := min(filter(None, [periods[place["set"]], periods[test]]), default=None):
+                row["mae_period"] = mae(record, "period_predicted", "angle", period)
             for source, taps in found.items():
                 if scored := taps["pixels" if source == "pixels" else tap].get(test):
                     suffix = "" if source == "trained" else f"_{source}"
-                    row |= {
-                        f"mae{suffix}": mae(scored),
-                        f"mae_foreground{suffix}": mae(scored, "foreground_"),
-                    }
+                    row[f"mae{suffix}"] = mae(scored, "predicted", "angle")
+                    row[f"mae_foreground{suffix}"] = mae(scored, "foreground_predicted", "foreground_angle")
             yield "transfer", row
             yield "transfer_predictions", where | {key: np.array(values) for key, values in record.items()}
 

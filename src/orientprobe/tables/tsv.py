@@ -29,14 +29,14 @@ COLUMNS = {
     "likelihood_mae likelihood_calibrated_mae likelihood_expected_error",
     "answer_counts": f"{_PLACE} answer count",
     "answer_frames": f"{_PLACE} photo angle status stated clockwise error likeliest likeliest_calibrated text",
-    "interpolation": f"{_PLACE} tap source mae chance difference ci_low ci_high verdict",
+    "interpolation": f"{_PLACE} tap source period mae chance difference ci_low ci_high verdict",
     "steering": f"{_PLACE} tap n_pairs swap swap_ci_low swap_ci_high probe random beyond_random_ci_low "
     "beyond_random_ci_high probe_share random_share verdict",
     "steering_pairs": f"{_PLACE} photo angle other_angle log_odds swap probe random step_norm",
     "sets": "set scale kind condition photos frames width height period ambiguous_frames",
     "provenance": f"{_PLACE} source stage checkpoint revision dtype device quantize preprocessing versions",
 }
-_TEXT = "model set scale tap photo train test text answer checkpoint revision".split()
+_TEXT = ["model", "set", "scale", "tap", "photo", "train", "test", "text", "answer", "checkpoint", "revision"]
 _FORMULA = r"^(?=\s*[=+@]|\s*-(?!\d+(\.\d+)?$))"
 
 Row = tuple[str, Mapping[str, Any]]  # a table's name, and one row of it or, where values are arrays, several

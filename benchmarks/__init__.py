@@ -1,0 +1,1 @@
+"""Each stage beside its best alternative. docs/performance.md has the figures."""

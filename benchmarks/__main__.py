@@ -1,0 +1,36 @@
+"""python -m benchmarks [NAME …]"""
+
+import os
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+BENCHMARKS = {
+    "probe": "analysis",
+    "splits": "analysis",
+    "substitution": "analysis",
+    "stimuli": "pipeline",
+    "dry_run": "pipeline",
+    "smolvlm": "models",
+    "towers": "models",
+    "siglip": "models",
+    "answers": "models",
+    "gpu": "models",
+    "growth": "growth",
+}
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - BENCHMARKS.keys():
+        raise SystemExit(f"There is no benchmark {unknown.pop()}. Choose from: {', '.join(BENCHMARKS)}.")
+    # These would hold OpenBLAS to an old, slow kernel, and so flatter whichever side uses it less.
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(variable, None)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names or BENCHMARKS:
+            getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name)(Path(folder))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,258 @@
+"""Extraction and answers. Loading the model is left out on both sides. Nothing here needs Snakemake."""
+
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers as hf
+from huggingface_hub import snapshot_download
+from PIL import Image
+
+from benchmarks.harness import Prepared, agree, measure, report
+from orientprobe.answer_store import read_answers
+from orientprobe.models.ask import Question, ask
+from orientprobe.models.device import choose_device, choose_dtype
+from orientprobe.models.extract import extract
+from orientprobe.models.loading import read_family, untrained_model
+from orientprobe.models.runner import Runner, Setup
+from orientprobe.store import Embeddings, read_row
+from tests.checkpoints import describe
+from tests.helpers import stimuli
+
+SMOLVLM, SIGLIP = "HuggingFaceTB/SmolVLM-256M-Instruct", "google/siglip-base-patch16-224"
+PROMPT = "How much is the 2nd image rotated clockwise when compared to the first image?"
+TOKENS = 32  # as the paper's OneVision runs
+CPU_BLOCKS = 8
+
+
+def _weights(name: str) -> str:
+    return snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model", "model.safetensors"])
+
+
+def _whole(count: int, size: int = 250) -> dict[str, Any]:
+    return {"kind": "whole", "image": "sample:astronaut", "size": size, "angles": {"step": 180 / count}}
+
+
+def _photos(folder: Path, pictures: dict[str, Any]) -> list[Image.Image]:
+    with stimuli(folder, pictures) as stored:
+        return [Image.fromarray(stored.picture(row)) for row in range(len(stored.same_as))]
+
+
+def _extract(folder: Path, pictures: dict[str, Any], setup: Setup, render: bool = False) -> Prepared:
+    runner = Runner.load(setup)
+    stimuli(folder, pictures).file.close()
+
+    def work() -> np.ndarray:
+        with stimuli(folder, pictures) if render else Embeddings(folder / "stimuli.h5") as shown:
+            extract(runner, shown, ["encoder"], folder / "features.h5", "benchmark")
+        with Embeddings(folder / "features.h5") as stored:
+            return read_row(stored.features["encoder"], len(stored.labels.angle) - 1)
+
+    return work
+
+
+def _features_agree(ours: np.ndarray, theirs: np.ndarray) -> str:
+    return agree(
+        100 * float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)), 5, "%"
+    )  # bfloat16's rounding
+
+
+def _generate(folder: Path, pictures: dict[str, Any]) -> Prepared:
+    device = choose_device("auto")
+    dtype, photos, seen = choose_dtype("auto", device), _photos(folder, pictures), []
+    model = hf.AutoModelForImageTextToText.from_pretrained(_weights(SMOLVLM), dtype=dtype).to(device)
+    processor = hf.AutoProcessor.from_pretrained(_weights(SMOLVLM), do_image_splitting=False)
+    content = [{"type": "image"}, {"type": "image"}, {"type": "text", "text": PROMPT}]
+    chat = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+    model.model.connector.register_forward_pre_hook(lambda _, given: seen.append(given[0].cpu()))
+
+    def work() -> tuple[np.ndarray, list[str]]:
+        texts = []
+        for photo in photos:
+            inputs = processor(
+                text=chat, images=[photos[0], photo], add_special_tokens=False, return_tensors="pt"
+            ).to(device)
+            tokens = model.generate(**inputs, do_sample=False, max_new_tokens=TOKENS)
+            texts.append(
+                processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True).strip()
+            )
+        return seen[-1].float().flatten().numpy(), texts
+
+    return work
+
+
+def smolvlm(folder: Path) -> None:
+    ours, theirs = (
+        measure(_extract, folder, _whole(18), Setup(_weights(SMOLVLM), 2)),
+        measure(_generate, folder, _whole(18)),
+    )
+    report(
+        "Extraction, SmolVLM, two images",
+        "generate with a hook",
+        ours,
+        theirs,
+        2.5,
+        _features_agree(ours.result, theirs.result[0]),
+    )
+
+
+def _ask(folder: Path, pictures: dict[str, Any], candidates: list[int]) -> Prepared:
+    runner, shown = Runner.load(Setup(_weights(SMOLVLM), 2, PROMPT)), stimuli(folder, pictures)
+
+    def work() -> list[str]:
+        ask(
+            runner,
+            shown,
+            Question(list(range(len(shown.same_as))), candidates, TOKENS),
+            folder / "answers.jsonl",
+            "benchmark",
+        )
+        return [answer["text"] for answer in read_answers(folder / "answers.jsonl")]
+
+    return work
+
+
+def answers(folder: Path) -> None:
+    theirs = measure(_generate, folder, _whole(24))
+    for name, candidates in (("Answers", []), ("Answers and 12 likelihoods", list(range(0, 180, 15)))):
+        ours = measure(_ask, folder, _whole(24), candidates)
+        # In bfloat16 a near tie can fall the other way. The tests show equal answers in float32.
+        differing = 100 * np.mean(np.array(ours.result) != theirs.result[1])
+        report(
+            f"{name}, SmolVLM, two images",
+            "a generate loop",
+            ours,
+            theirs,
+            2,
+            agree(differing, 50, "% of texts"),
+        )
+
+
+def _tower_loop(folder: Path, pictures: dict[str, Any], setup: Setup) -> Prepared:
+    device, family = choose_device(setup.device), read_family(Path(setup.folder))
+    dtype, photos = choose_dtype("auto", device), _photos(folder, pictures)
+    tower, processor = (
+        family.tower(untrained_model(family, device, dtype, False, 0)),
+        hf.AutoImageProcessor.from_pretrained(setup.folder),
+    )
+
+    @torch.inference_mode()
+    def work() -> np.ndarray:
+        features = []
+        for photo in photos:
+            inputs = processor([photos[0], photo][-setup.images :], return_tensors="pt").to(device, dtype)
+            if "image_grid_thw" in inputs:
+                found = tower(inputs["pixel_values"], inputs["image_grid_thw"]).last_hidden_state
+            else:
+                states = tower(inputs["pixel_values"].flatten(0, -4), output_hidden_states=True).hidden_states
+                found = states[-1] if family.name == "onevision" else states[-2][:, 1:]
+            features.append(found.cpu())
+        return features[-1].float().flatten().numpy()
+
+    return work
+
+
+def _random_tower(folder: Path, name: str, device: str, blocks: int | None = None) -> Setup:
+    config, processor = describe(name, full=True)
+    if blocks:
+        setattr(config.vision_config, "depth" if name == "qwen" else "num_hidden_layers", blocks)
+    for part in (config, processor):
+        part.save_pretrained(folder / name)
+    return Setup(str(folder / name), 1 if name.startswith("llava") else 2, device=device, untrained_seed=0)
+
+
+def towers(folder: Path) -> None:
+    for name, target, count in (("onevision", 3.5, 24), ("qwen", 1.8, 36)):
+        setup = _random_tower(folder, name, "cpu", CPU_BLOCKS)
+        ours, theirs = (measure(side, folder, _whole(count), setup) for side in (_extract, _tower_loop))
+        report(
+            f"Extraction, {name}, {CPU_BLOCKS} blocks at full width",
+            "a loop over the tower",
+            ours,
+            theirs,
+            target,
+            _features_agree(ours.result, theirs.result),
+        )
+
+
+def _bare_passes(folder: Path, pictures: dict[str, Any]) -> Prepared:
+    device = choose_device("auto")
+    dtype = choose_dtype("auto", device)
+    tower = hf.AutoModel.from_pretrained(_weights(SIGLIP), dtype=dtype).vision_model.to(device)
+    tower.use_head = False  # we skip the pooling head, so the baseline does too
+    ready = hf.AutoImageProcessor.from_pretrained(_weights(SIGLIP))(
+        _photos(folder, pictures), return_tensors="pt"
+    )
+    batches = ready["pixel_values"].to(device, dtype).split(4 if device.type == "cpu" else 64)
+    return torch.inference_mode()(
+        lambda: [tower(batch).last_hidden_state[-1] for batch in batches][-1].float().flatten().cpu().numpy()
+    )
+
+
+def siglip(folder: Path) -> None:
+    ours, theirs = (
+        measure(_extract, folder, _whole(180), Setup(_weights(SIGLIP)), True),
+        measure(_bare_passes, folder, _whole(180)),
+    )
+    report(
+        "SigLIP, from photo to closed file",
+        "bare forward passes",
+        ours,
+        theirs,
+        0.9,
+        _features_agree(ours.result, theirs.result),
+    )
+
+
+def _watch_gpu(*arguments: Any) -> Prepared:
+    extraction = _extract(*arguments)
+
+    def work() -> tuple[np.ndarray, float]:
+        query = [
+            "nvidia-smi",
+            "--query-gpu=utilization.gpu",
+            "--format=csv,noheader,nounits",
+            "--id=0",
+            "--loop-ms=100",
+        ]
+        with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as sampler:
+            try:
+                features = extraction()
+            finally:
+                sampler.terminate()
+            return features, float(
+                np.mean([int(line) for line in sampler.communicate()[0].split()] or [np.nan])
+            )
+
+    return work
+
+
+def gpu(folder: Path) -> None:
+    if not torch.cuda.is_available():
+        print("Extraction on a GPU: unmeasured, since this machine has none")
+        return
+    blended = {
+        "kind": "blended",
+        "foreground": "sample:cat",
+        "background": "sample:coffee",
+        "size": [500, 375],
+    }
+    for name, pictures in (
+        ("onevision", _whole(180)),
+        ("qwen", _whole(180)),
+        ("llava15", blended),
+        ("llava16", blended),
+    ):
+        setup = _random_tower(folder, name, "cuda")
+        ours, theirs = (measure(side, folder, pictures, setup) for side in (_watch_gpu, _tower_loop))
+        busy = f"; the GPU is busy {ours.result[1]:.0f}% of the time (target 80%)"
+        report(
+            f"Extraction on a GPU, {name}",
+            "a loop over the tower",
+            ours,
+            theirs,
+            4,
+            _features_agree(ours.result[0], theirs.result) + busy,
+        )
