@@ -93,10 +93,10 @@ def probe(folder: Path) -> None:
         path, work = synthetic(folder, frames, width), f"Probe, {frames} × {width:,}"
         ours = measure(_ours, path)
         report(work, "one product in memory", ours, measure(_one_product, path), 0.5, "no result to compare")
-        # himalaya has no leave-one-out, so its alpha, and with it its predictions, may differ a little.
+        # himalaya solves in the features' float32, which costs it degrees. In float64 it agrees with us.
         for name, baseline, target, limit in (
             ("scikit-learn", _scikit_learn, 50, 0.01),
-            ("himalaya", _himalaya, 20, 0.5),
+            ("himalaya", _himalaya, 20, 10),
         ):
             theirs = measure(baseline, path)
             report(work, name, ours, theirs, target, agree(_gap(ours.result, theirs.result), limit, "°"))

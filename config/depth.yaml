@@ -4,7 +4,6 @@ models:
   smolvlm:
     checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct
     taps: ["vision.*", encoder, projector, "llm.*", "answer.*"]
-    ask: all
     max_new_tokens: 24
     steer: [photos]
 
@@ -25,8 +24,7 @@ sets:
       - sample:rocket
       - sample:text
     angles: { stop: 360, step: 15 }
-    interpolation_check: true
 
 probe:
-  arcs: [60]
-  photo_folds: 12
+  arcs: []
+  photo_folds: 6

@@ -71,7 +71,7 @@ def test_the_tables_agree_with_scikit_learn_and_each_other(finished):
         ("untrained", "_untrained-plain", "encoder"),
         ("pixels", "_pixels", "pixels"),
     ):
-        rows = predictions.query("set == 'turntable' and split == 'random' and source == @source")
+        rows = predictions.query(f"set == 'turntable' and split == 'random' and source == '{source}'")
         with h5py.File(finished.results / f"embeddings/{folder}/turntable/1.h5") as file:
             angles = file["angle"][:]
             expected = papers_recipe(file[f"features/{tap}"][:], angles, np.searchsorted(angles, rows.angle))

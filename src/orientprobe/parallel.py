@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from orientprobe.hardware import threads
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def ahead(work: Callable[[Item], Result], items: Iterable[Item], depth: int = 16) -> Iterator[Result]:

@@ -1,4 +1,4 @@
-"""Joins orientprobe's list of jobs to Snakemake. All that reaches into Snakemake's own state is here."""
+# Joins orientprobe's list of jobs to Snakemake. All that reaches into Snakemake's own state is here.
 
 import atexit
 import functools
@@ -75,7 +75,12 @@ def plan_run(real):
     gpu = device == "cuda" or (device == "auto" and (cluster or shutil.which("nvidia-smi") is not None))
     machine = Machine(gpu, CLUSTER_THREADS)
     if not cluster:
-        machine = Machine(gpu, workflow.cores if real else os.cpu_count(), psutil.virtual_memory().total / 1e6, study.extractions)
+        machine = Machine(
+            gpu,
+            workflow.cores if real else os.cpu_count(),
+            psutil.virtual_memory().total / 1e6,
+            study.extractions,
+        )
         # Jobs here share one machine's memory and one GPU, unless --resources says otherwise.
         for name, amount in {"mem_mb": int(machine.memory_mb), "gpu": 1}.items():
             if name not in workflow.global_resources:
@@ -137,7 +142,9 @@ def command(rule):
         if USES_CONDA:  # the environment's own packages, and only orientprobe from ours
             python = ["env", f"PYTHONPATH={library_link()}", "python"]
         offline = ["env", "HF_HUB_OFFLINE=1"] if rule in MODEL_RULES else []
-        return shlex.join([*offline, *python, str(SCRIPTS / f"{rule}.py"), job_of(rule, wildcards).outputs[0]])
+        return shlex.join(
+            [*offline, *python, str(SCRIPTS / f"{rule}.py"), job_of(rule, wildcards).outputs[0]]
+        )
 
     return build
 
@@ -161,7 +168,9 @@ def memory(rule):
 
 
 def minutes(rule):
-    return lambda wildcards, attempt: math.ceil(10 + 3 * job_of(rule, wildcards).cost.seconds / 60) * 2 ** (attempt - 1)
+    return lambda wildcards, attempt: math.ceil(10 + 3 * job_of(rule, wildcards).cost.seconds / 60) * 2 ** (
+        attempt - 1
+    )
 
 
 def gpus(rule):

@@ -1,10 +1,13 @@
+localrules:
+    download,
+
+
 rule download:
     output:
         OUTPUTS["download"],
     log:
         "results/logs/download/{checkpoint}.log",
     """Fetch weights once, on the machine that has a network."""
-    localrule: True
     conda:
         "../envs/cpu.yaml"
     params:

@@ -17,7 +17,7 @@ MANY_FRAMES = 1024  # above this a Gram matrix is too large to keep one for each
 
 def block_width(frames: int) -> int:
     """Narrow enough to stay in the processor's cache, unless the Gram matrix itself cannot."""
-    return 1024 if frames <= MANY_FRAMES else 2048
+    return 512 if frames <= 256 else 1024 if frames <= MANY_FRAMES else 2048
 
 
 def workers(frames: int) -> int:
@@ -70,19 +70,21 @@ class Standardiser:
 
     def __call__(self, stored: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Yield each fold in which a column varies, the shifted block, and 1 / deviation (0 if constant)."""
-        block = as_floats(stored)
         for origin, folds, averaging in self.by_origin:
-            wide = np.promote_types(block.dtype, self.precision)
-            shifted = np.subtract(block, block[origin], dtype=wide).astype(self.precision, copy=False)
+            # Worked on in place, since each further copy of a block pushes it out of the cache.
+            block = as_floats(stored)
+            block = block.astype(np.promote_types(block.dtype, self.precision), copy=block is stored)
+            first = block[origin].copy()
+            shifted = np.subtract(block, first, out=block).astype(self.precision, copy=False)
             variance = averaging @ np.square(shifted) - np.square(averaging @ shifted)
             if not np.isfinite(variance).all():
                 raise FloatingPointError
             # scikit-learn's rule: a spread at the level of float64's rounding is no spread.
-            varies = variance > np.square(len(block) * np.finfo(float).eps * block[origin])
+            varies = variance > np.square(len(block) * np.finfo(float).eps * first)
             inverse = varies / np.sqrt(np.where(varies, variance, 1))
             for fold, scale in zip(folds, inverse, strict=True):
                 if scale.any():
-                    yield fold, shifted, scale
+                    yield int(fold), shifted, scale
 
 
 def gram_matrices(features: Any, trains: Sequence[np.ndarray], precision: type) -> np.ndarray:
@@ -95,7 +97,7 @@ def gram_matrices(features: Any, trains: Sequence[np.ndarray], precision: type) 
         with np.errstate(over="ignore", invalid="ignore"):
             for _, stored in blocks:
                 for fold, shifted, scale in standardise(stored):
-                    scaled = shifted * scale
+                    scaled = np.multiply(shifted, scale, out=shifted if len(trains) == 1 else None)
                     if np.count_nonzero(scale) < len(scale) / 2:
                         scaled = scaled.compress(scale > 0, axis=1)
                     grams[fold] += scaled @ scaled.T

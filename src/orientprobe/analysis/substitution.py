@@ -23,12 +23,13 @@ _STRIDE = 2**15  # features summed at a time, to stay in cache
 
 
 def descending(magnitudes: np.ndarray) -> np.ndarray:
-    """A stable argsort of non-negative values in float32, largest first, as one sort of packed integers."""
-    packed = np.empty((len(magnitudes), 2), dtype="<u4")
-    packed[:, 0] = np.arange(len(magnitudes), dtype=np.uint32)
-    packed[:, 1] = ~magnitudes.astype(np.float32, copy=False).view(np.uint32)
-    packed.view("<u8").sort(axis=0)
-    return packed[:, 0]
+    """A stable argsort of non-negative values in float32, largest first.
+
+    Sorting by each half of the bits in turn is quicker, because numpy has a radix sort for 16 bits.
+    """
+    low, high = (~magnitudes.astype("<f4", copy=False).view("<u2")).reshape(-1, 2).T
+    by_low = np.argsort(low, kind="stable")
+    return by_low.take(np.argsort(high.take(by_low), kind="stable"))
 
 
 def weight_order(weights: Weights) -> np.ndarray:
@@ -39,26 +40,27 @@ def substitution_curves(
     weights: Weights, anchor: np.ndarray, targets: Mapping[float, np.ndarray], seed: int = 0
 ) -> list[dict[str, Any]]:
     """For each target (angle: features) and order: the prediction at about 130 values of n, and the n needed."""
-    width, raw, varies = len(anchor), weights.raw, weights.scale > 0
+    width, varies = len(anchor), weights.scale > 0
+    varying = int(varies.sum()) or 1
     counts = np.unique(np.round(np.r_[np.linspace(0, width, 101), np.geomspace(1, width, 40)]).astype(int))
-    end = complex(raw @ (anchor - weights.mean) + weights.intercept)
-    # Turned so that the anchor's prediction lies along the real axis, "close enough" needs no arctangent.
-    turn = np.exp(-1j * np.angle(end))
-    turned = (raw * turn).astype(np.complex64)
-
     with ThreadPoolExecutor(min(threads(), 4)) as pool:
+        by_weight = pool.submit(weight_order, weights)
         shuffled = pool.submit(np.random.default_rng(seed).permutation, width)
-        by_weight = weight_order(weights)
+        raw = weights.raw
+        end = complex(*(anchor - weights.mean) @ raw.view(float).reshape(-1, 2)) + weights.intercept
+        # Turned so that the anchor's prediction lies along the real axis, "close enough" needs no arctangent.
+        turn = np.exp(-1j * np.angle(end))
+        turned = np.multiply(raw, turn, out=raw).astype(np.complex64)
 
         def curves(angle: float) -> list[dict[str, Any]]:
             difference = anchor - targets[angle]
             steps = turned * difference.astype(np.float32, copy=False)
             start = end * turn - steps.sum(dtype=complex)
-            orders = (by_weight, descending(np.abs(difference)), shuffled.result())
+            orders = (by_weight.result(), descending(np.abs(difference)), shuffled.result())
             found = []
             for name, order in zip(ORDERS, orders, strict=True):
                 points, needed = _follow(steps, order, start, counts)
-                share = np.count_nonzero(varies.take(order[:needed])) / max(np.count_nonzero(varies), 1)
+                share = np.count_nonzero(varies.take(order[:needed])) / varying
                 curve = {
                     "n": counts,
                     "predicted": from_plane(points / turn),
@@ -78,7 +80,7 @@ def _follow(
     slope = np.tan(TOLERANCE * abs(np.angle(start)))
     points, needed, reached = np.full(len(counts), start), int(slope > 0), start
     for first in range(0, len(order), _STRIDE):
-        path = steps.take(order[first : first + _STRIDE]).astype(complex)
+        path = steps.take(order[first : first + _STRIDE], mode="clip").astype(complex)
         path[0] += reached
         reached = np.cumsum(path, out=path)[-1]
         inside = slice(*np.searchsorted(counts, [first + 1, first + len(path) + 1]))

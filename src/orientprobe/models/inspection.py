@@ -94,7 +94,8 @@ def describe_view(
 
 def _stand_in_weights(family: Family, model: nn.Module, taps: Mapping[str, Tap]) -> None:
     """Give the vision side random weights, but have most blocks hand on the last one's output, which has their shape."""
-    blocks, tapped, latest = blocks_of(family.tower(model)), {tap.module for tap in taps.values()}, {}
+    blocks, tapped = blocks_of(family.tower(model)), {tap.module for tap in taps.values()}
+    latest: dict[str, Any] = {}
     skipped: set[nn.Module] = set()
     for earlier, block in zip([None, *blocks], blocks, strict=False):
         alike = earlier and [weight.shape for weight in earlier.parameters()] == [

@@ -234,7 +234,7 @@ class JobList:
         cost = analysis_cost(
             recipe.frames, [self.widths[place].get(steering.tap, 0)], 2 * folds, held_bytes=100 + 30 * folds
         )
-        settings = self._split() | {"tap": steering.tap, "pairs": steering.pairs}
+        settings: dict[str, Any] = self._split() | {"tap": steering.tap, "pairs": steering.pairs}
         settings["probe"]["photo_folds"] = folds
         directions = self._add("directions", place, cost, [output_of("extract", place)], settings)
         passes = steering.pairs * (3 + steering.random_steps)

@@ -13,7 +13,7 @@ from orientprobe.config import main_taps
 
 Tables = Mapping[str, pd.DataFrame]
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-SOURCES = {
+SOURCES: dict[str, dict[str, Any]] = {
     "trained": {"color": COLOURS[0], "marker": "o", "label": "trained model", "zorder": 3},
     "untrained": {"color": COLOURS[1], "marker": "s", "label": "untrained twin"},
     "pixels": {"color": COLOURS[2], "marker": "^", "label": "raw pixels"},

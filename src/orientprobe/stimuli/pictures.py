@@ -48,11 +48,12 @@ def read_picture(path: Path | str) -> Image.Image:
         raise
     except (OSError, SyntaxError, ValueError) as error:
         raise StudyError(f"{path} cannot be read: {error}. Replace it with a whole copy.") from None
-    if picture.mode == "F" or (picture.mode == "I" and not 0 <= np.min(picture) <= np.max(picture) < 2**16):
-        raise StudyError(f"{path} has 32-bit values, whose range is unknown. Save it with 8 or 16 bits.")
-    if picture.mode.startswith("I"):  # pillow would clip 16-bit grey to white, not scale it
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    if picture.has_transparency_data and np.min((rgba := picture.convert("RGBA")).getchannel("A")) < 255:
+    if picture.mode.startswith(("I", "F")):  # pillow would clip 16-bit grey to white, not scale it
+        levels = np.asarray(picture)
+        if picture.mode == "F" or levels.min() < 0 or levels.max() >= 2**16:
+            raise StudyError(f"{path} has 32-bit values, whose range is unknown. Save it with 8 or 16 bits.")
+        picture = Image.fromarray((levels >> 8).astype(np.uint8))
+    if picture.has_transparency_data and np.asarray(rgba := picture.convert("RGBA"))[..., 3].min() < 255:
         return rgba
     return picture.convert("RGB")
 
@@ -72,7 +73,7 @@ def describe_picture(path: Path) -> dict[str, Any]:
         "digest": file_digest(path),
         "size": list(picture.size),
         "transparent": picture.mode == "RGBA",
-        "blank": not np.any(picture.getchannel("A") if picture.mode == "RGBA" else picture),
+        "blank": picture.getbbox() is None,
     }
 
 

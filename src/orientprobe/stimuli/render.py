@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from orientprobe.stimuli.recipe import CONDITIONS, Photo, Recipe
 Size = tuple[int, int]
 Renderer = Callable[[float], Image.Image]
 OPAQUE_SHARE = 0.8  # of a patch's radius
+KEPT_PIXELS = 40_000_000
 MARGIN = 6  # pixels that two passes of a smooth filter can reach
 
 
@@ -48,6 +50,15 @@ def _turn(picture: Image.Image, angle: float, size: Size, recipe: Recipe) -> Ima
     return turn(picture, angle, size)
 
 
+def _turner(picture: Image.Image, size: Size, recipe: Recipe) -> Renderer:
+    """Like `_turn`, but a frame that is a quarter or half turn from an earlier one is only transposed."""
+    if recipe.and_back:
+        return lambda angle: _turn(picture, angle, size, recipe)
+    step = 90 if size[0] == size[1] and picture.width == picture.height else 180
+    resampled = lru_cache(KEPT_PIXELS // math.prod(size))(lambda angle: _turn(picture, angle, size, recipe))
+    return lambda angle: resampled(round(angle % step, 6)).rotate(angle // step * -step)
+
+
 def _room_to_turn(size: Size) -> Size:
     """Holds `size` at any angle, and shares its pixel grid, so that angle 0 resamples nothing."""
     diagonal = math.hypot(*size)
@@ -77,7 +88,7 @@ def _whole(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
         box = (max(left, 0), max(top, 0), picture.width - max(left, 0), picture.height - max(top, 0))
         square = picture.resize((side, side), Image.Resampling.LANCZOS, box)
     source = _reflect(square, room)  # only the filter's rim ever touches the reflection
-    return lambda angle: _turn(source, angle, size, recipe)
+    return _turner(source, size, recipe)
 
 
 def _background(name: str | None, size: Size, extent: Size) -> Image.Image:
@@ -141,13 +152,12 @@ def _blended(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
     foreground_share, background_share = CONDITIONS[recipe.condition]
     still_patch, still = _turn(foreground, 0, box, recipe), _background(recipe.background, size, size)
     wide = _background(recipe.background, size, _room_to_turn(size))
+    turn_patch, turn_background = _turner(foreground, box, recipe), _turner(wide, size, recipe)
     period = PERIODS.get(recipe.background.removeprefix("pattern:"), 360)
 
     def render(angle: float) -> Image.Image:
-        frame = (
-            _turn(wide, angle * background_share % period, size, recipe) if background_share else still.copy()
-        )
-        patch = _turn(foreground, angle * foreground_share, box, recipe) if foreground_share else still_patch
+        frame = turn_background(angle * background_share % period) if background_share else still.copy()
+        patch = turn_patch(angle * foreground_share) if foreground_share else still_patch
         frame.paste(patch, ((size[0] - box[0]) // 2, (size[1] - box[1]) // 2), mask)
         return frame
 
