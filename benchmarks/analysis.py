@@ -108,18 +108,13 @@ def _default_splits(path: Path, shared: bool) -> Prepared:
     passes = (
         [folds]
         if shared
-        else [
-            [fold for fold in folds if fold.split == split]
-            for split in dict.fromkeys(fold.split for fold in folds)
-        ]
+        else [[fold for fold in folds if fold.split == split] for split in dict.fromkeys(fold.split for fold in folds)]
     )
 
     def work() -> tuple[dict, float]:
         before = _bytes_read()
         probes = [
-            probe
-            for each in passes
-            for probe in fit_folds(stored.features["encoder"], stored.labels.angle, each, 20)
+            probe for each in passes for probe in fit_folds(stored.features["encoder"], stored.labels.angle, each, 20)
         ]
         return {(probe.fold.split, probe.fold.number): probe.predicted for probe in probes}, (
             _bytes_read() - before
@@ -136,9 +131,7 @@ def _bytes_read() -> int:
 
 def splits(folder: Path) -> None:
     for frames, width in SIZES:
-        ours, theirs = (
-            measure(_default_splits, synthetic(folder, frames, width), shared) for shared in (True, False)
-        )
+        ours, theirs = (measure(_default_splits, synthetic(folder, frames, width), shared) for shared in (True, False))
         gap = max(_gap(predicted, theirs.result[0][fold]) for fold, predicted in ours.result[0].items())
         reads = f"; the file is read {ours.result[1]:.1f} times against {theirs.result[1]:.1f}"
         report(
@@ -154,10 +147,7 @@ def splits(folder: Path) -> None:
 def _substitute(path: Path, closed_form: bool) -> Prepared:
     stored = Embeddings(path)
     features = stored.features["encoder"]
-    weights, anchor = (
-        primal_weights(features, fit_probe(features, stored.labels.angle)),
-        read_row(features, ANCHOR),
-    )
+    weights, anchor = (primal_weights(features, fit_probe(features, stored.labels.angle)), read_row(features, ANCHOR))
     targets, counts = (
         {angle: read_row(features, angle) for angle in TARGETS},
         np.linspace(0, len(anchor), 101).round().astype(int),
@@ -165,8 +155,7 @@ def _substitute(path: Path, closed_form: bool) -> Prepared:
 
     def ours() -> list[np.ndarray]:
         return [
-            curve["predicted"][np.isin(curve["n"], counts)]
-            for curve in substitution_curves(weights, anchor, targets)
+            curve["predicted"][np.isin(curve["n"], counts)] for curve in substitution_curves(weights, anchor, targets)
         ]
 
     def swap_and_predict() -> list[np.ndarray]:

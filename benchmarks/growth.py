@@ -20,7 +20,8 @@ from tests.checkpoints import build
 def _compare(what: str, needs: int, usual: Timing, larger: Timing, memory: bool = True) -> None:
     peaks = f"; {usual.gib:.2f} to {larger.gib:.2f} GiB" if memory else ""
     print(
-        f"10× {what}: {larger.seconds / usual.seconds:.1f}× the time ({usual.seconds:.2f} to {larger.seconds:.2f} s; the work is {needs}×){peaks}",
+        f"10× {what}: {larger.seconds / usual.seconds:.1f}× the time ({usual.seconds:.2f} to {larger.seconds:.2f} "
+        f"s; the work is {needs}×){peaks}",
         flush=True,
     )
 
@@ -57,5 +58,6 @@ def growth(folder: Path) -> None:
     _compare("models, dry run", 10, usual, _plan(folder, 40, 9), memory=False)
     many = measure(_held_out_photos, synthetic(folder, 7200, 24_576, photos=200))
     print(
-        f"200 photos × 36 angles × 24,576 features, 5 folds: {many.seconds:.0f} s, {many.gib:.2f} GiB, error {many.result:.2f}°"
+        f"200 photos × 36 angles × 24,576 features, 5 folds: {many.seconds:.0f} s, {many.gib:.2f} GiB, error "
+        f"{many.result:.2f}°"
     )

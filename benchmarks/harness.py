@@ -35,7 +35,9 @@ def _run(prepare: Callable[..., Prepared], arguments: tuple) -> Timing:
 
 
 def measure(prepare: Callable[..., Prepared], *arguments: Any) -> Timing:
-    """`prepare(*arguments)` does the untimed set-up, and returns the work. Short work is repeated, and its best time kept."""
+    """`prepare(*arguments)` does the untimed set-up, and returns the work. Short work is repeated, and its best
+    time kept.
+    """
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(_run, prepare, arguments).result()
 
@@ -43,8 +45,9 @@ def measure(prepare: Callable[..., Prepared], *arguments: Any) -> Timing:
 def report(work: str, beside: str, ours: Timing, theirs: Timing, target: float, agreement: str) -> None:
     ratio = theirs.seconds / ours.seconds
     print(
-        f"{work}, beside {beside}: {ratio:.2f}× as fast (target {target:g}×, {'met' if ratio >= target else 'MISSED'})\n"
-        f"    {ours.seconds:.2f} s and {ours.gib:.2f} GiB against {theirs.seconds:.2f} s and {theirs.gib:.2f} GiB; {agreement}",
+        f"{work}, beside {beside}: {ratio:.2f}× as fast (target {target:g}×, "
+        f"{'met' if ratio >= target else 'MISSED'})\n    {ours.seconds:.2f} s and {ours.gib:.2f} GiB against "
+        f"{theirs.seconds:.2f} s and {theirs.gib:.2f} GiB; {agreement}",
         flush=True,
     )
 

@@ -54,9 +54,7 @@ def _extract(folder: Path, pictures: dict[str, Any], setup: Setup, render: bool 
 
 
 def _features_agree(ours: np.ndarray, theirs: np.ndarray) -> str:
-    return agree(
-        100 * float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)), 5, "%"
-    )  # bfloat16's rounding
+    return agree(100 * float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)), 5, "%")  # bfloat16's rounding
 
 
 def _generate(folder: Path, pictures: dict[str, Any]) -> Prepared:
@@ -71,13 +69,11 @@ def _generate(folder: Path, pictures: dict[str, Any]) -> Prepared:
     def work() -> tuple[np.ndarray, list[str]]:
         texts = []
         for photo in photos:
-            inputs = processor(
-                text=chat, images=[photos[0], photo], add_special_tokens=False, return_tensors="pt"
-            ).to(device)
-            tokens = model.generate(**inputs, do_sample=False, max_new_tokens=TOKENS)
-            texts.append(
-                processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True).strip()
+            inputs = processor(text=chat, images=[photos[0], photo], add_special_tokens=False, return_tensors="pt").to(
+                device
             )
+            tokens = model.generate(**inputs, do_sample=False, max_new_tokens=TOKENS)
+            texts.append(processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True).strip())
         return seen[-1].float().flatten().numpy(), texts
 
     return work
@@ -120,14 +116,7 @@ def answers(folder: Path) -> None:
         ours = measure(_ask, folder, _whole(24), candidates)
         # In bfloat16 a near tie can fall the other way. The tests show equal answers in float32.
         differing = 100 * np.mean(np.array(ours.result) != theirs.result[1])
-        report(
-            f"{name}, SmolVLM, two images",
-            "a generate loop",
-            ours,
-            theirs,
-            2,
-            agree(differing, 50, "% of texts"),
-        )
+        report(f"{name}, SmolVLM, two images", "a generate loop", ours, theirs, 2, agree(differing, 50, "% of texts"))
 
 
 def _tower_loop(folder: Path, pictures: dict[str, Any], setup: Setup) -> Prepared:
@@ -182,9 +171,7 @@ def _bare_passes(folder: Path, pictures: dict[str, Any]) -> Prepared:
     dtype = choose_dtype("auto", device)
     tower = hf.AutoModel.from_pretrained(_weights(SIGLIP), dtype=dtype).vision_model.to(device)
     tower.use_head = False  # we skip the pooling head, so the baseline does too
-    ready = hf.AutoImageProcessor.from_pretrained(_weights(SIGLIP))(
-        _photos(folder, pictures), return_tensors="pt"
-    )
+    ready = hf.AutoImageProcessor.from_pretrained(_weights(SIGLIP))(_photos(folder, pictures), return_tensors="pt")
     batches = ready["pixel_values"].to(device, dtype).split(4 if device.type == "cpu" else 64)
     return torch.inference_mode()(
         lambda: [tower(batch).last_hidden_state[-1] for batch in batches][-1].float().flatten().cpu().numpy()
@@ -222,9 +209,7 @@ def _watch_gpu(*arguments: Any) -> Prepared:
                 features = extraction()
             finally:
                 sampler.terminate()
-            return features, float(
-                np.mean([int(line) for line in sampler.communicate()[0].split()] or [np.nan])
-            )
+            return features, float(np.mean([int(line) for line in sampler.communicate()[0].split()] or [np.nan]))
 
     return work
 
@@ -233,12 +218,7 @@ def gpu(folder: Path) -> None:
     if not torch.cuda.is_available():
         print("Extraction on a GPU: unmeasured, since this machine has none")
         return
-    blended = {
-        "kind": "blended",
-        "foreground": "sample:cat",
-        "background": "sample:coffee",
-        "size": [500, 375],
-    }
+    blended = {"kind": "blended", "foreground": "sample:cat", "background": "sample:coffee", "size": [500, 375]}
     for name, pictures in (
         ("onevision", _whole(180)),
         ("qwen", _whole(180)),

@@ -39,9 +39,7 @@ def _full_canvas(scale: int) -> Prepared:
         mask = Image.fromarray(opacity.round().astype(np.uint8))
 
         def frame(angle: int) -> np.ndarray:
-            return np.asarray(
-                Image.composite(canvas.rotate(-angle, Image.Resampling.BICUBIC), background, mask)
-            )
+            return np.asarray(Image.composite(canvas.rotate(-angle, Image.Resampling.BICUBIC), background, mask))
 
         return [each[::9, ::9].copy() for each in ahead(frame, range(360))]  # on as many threads as ours
 

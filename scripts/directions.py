@@ -16,9 +16,7 @@ def main(job: Job) -> None:
     settings = Probe(**job.arguments["probe"])
     with Embeddings(job.inputs[0]) as embeddings:
         labels, features = embeddings.labels, embeddings.features[job.arguments["tap"]]
-        folds = photo_folds(labels.angle, labels.photo, settings) or [
-            random_fold(labels.angle, labels.photo, settings)
-        ]
+        folds = photo_folds(labels.angle, labels.photo, settings) or [random_fold(labels.angle, labels.photo, settings)]
         probes = fit_folds(features, labels.angle, folds)
         plan = steering_plan(features, labels, probes, job.arguments["pairs"], job.arguments["seed"])
     with atomic(job.output) as partial, partial.open("wb") as file:

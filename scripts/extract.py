@@ -10,9 +10,7 @@ from orientprobe.store import Embeddings
 def main(job: Job) -> None:
     runner = Runner.load(Setup(**job.arguments["setup"]))
     with Embeddings(job.inputs[0]) as stimuli:
-        extract(
-            runner, stimuli, job.arguments["taps"], job.output, job.fingerprint, job.arguments["batch_size"]
-        )
+        extract(runner, stimuli, job.arguments["taps"], job.output, job.fingerprint, job.arguments["batch_size"])
 
 
 if __name__ == "__main__":

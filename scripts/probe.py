@@ -18,11 +18,7 @@ def main(job: Job) -> None:
             for tap in embeddings.features
             for pooling in poolings
             for record in score_splits(
-                embeddings.pooled(tap, pooling),
-                labels,
-                settings,
-                job.arguments["seed"],
-                job.arguments["period"],
+                embeddings.pooled(tap, pooling), labels, settings, job.arguments["seed"], job.arguments["period"]
             )
         ]
     write_json(job.output, records)

@@ -15,9 +15,7 @@ def main(job: Job) -> None:
     tables = {Path(path).stem: read_table(path) for path in job.inputs}
     figures = draw_figures(tables, job.arguments["sets"], Path(job.outputs[1]))
     with atomic(job.output) as partial:
-        partial.write_text(
-            render_page(tables, figures, json.loads(job.arguments["config"])), encoding="utf-8"
-        )
+        partial.write_text(render_page(tables, figures, json.loads(job.arguments["config"])), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from orientprobe.stimuli.write import write_frames
 
 
 def main(job: Job) -> None:
-    write_frames(Recipe(**job.arguments["recipe"]), job.output)
+    write_frames(Recipe(**job.arguments["recipe"]), job.output, job.fingerprint)
 
 
 if __name__ == "__main__":

@@ -22,38 +22,13 @@ IMAGE_TEXT = (*PAPER, "smolvlm", "qwen3", "gemma3", "internvl")
 ENCODERS = ("siglip", "clip", "dinov2", "vit")
 VISION_SHARD, LANGUAGE_SHARD = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
 TINY = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
-TINY_TEXT = TINY | {
-    "hidden_size": 32,
-    "num_hidden_layers": 2,
-    "num_key_value_heads": 2,
-    "initializer_range": 0.2,
-}
-QWEN_7B = {
-    "hidden_size": 3584,
-    "intermediate_size": 18944,
-    "num_hidden_layers": 28,
-    "num_attention_heads": 28,
-}
+TINY_TEXT = TINY | {"hidden_size": 32, "num_hidden_layers": 2, "num_key_value_heads": 2, "initializer_range": 0.2}
+QWEN_7B = {"hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 28, "num_attention_heads": 28}
 QWEN_7B |= {"num_key_value_heads": 4, "vocab_size": 152064}
-VICUNA_13B = {
-    "hidden_size": 5120,
-    "intermediate_size": 13824,
-    "num_hidden_layers": 40,
-    "num_attention_heads": 40,
-}
+VICUNA_13B = {"hidden_size": 5120, "intermediate_size": 13824, "num_hidden_layers": 40, "num_attention_heads": 40}
 VICUNA_13B |= {"num_key_value_heads": 40, "vocab_size": 32064}
-CLIP_LARGE = {
-    "hidden_size": 1024,
-    "intermediate_size": 4096,
-    "num_hidden_layers": 24,
-    "num_attention_heads": 16,
-}
-SIGLIP_400M = {
-    "hidden_size": 1152,
-    "intermediate_size": 4304,
-    "num_hidden_layers": 26,
-    "num_attention_heads": 16,
-}
+CLIP_LARGE = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 24, "num_attention_heads": 16}
+SIGLIP_400M = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 26, "num_attention_heads": 16}
 QWEN_TOKENS = {
     "image_token": "<|image_pad|>",
     "video_token": "<|video_pad|>",
@@ -67,11 +42,7 @@ def _tokenizer(**special):
     core = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(alphabet)}, []))
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     return hf.TokenizersBackend(
-        tokenizer_object=core,
-        bos_token="<s>",
-        eos_token="</s>",
-        pad_token="<pad>",
-        extra_special_tokens=special,
+        tokenizer_object=core, bos_token="<s>", eos_token="</s>", pad_token="<pad>", extra_special_tokens=special
     )
 
 
@@ -84,23 +55,12 @@ def _template(image):
 
 def _text(tokenizer, model_type, sizes=None, **extra):
     tokens = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("bos", "eos", "pad")}
-    return {
-        "model_type": model_type,
-        "vocab_size": len(tokenizer) + 8,
-        **tokens,
-        **(sizes or TINY_TEXT),
-        **extra,
-    }
+    return {"model_type": model_type, "vocab_size": len(tokenizer) + 8, **tokens, **(sizes or TINY_TEXT), **extra}
 
 
 def _llava(full, tiled=False):
     tokenizer, size = _tokenizer(image_token="<image>"), {"size": {"shortest_edge": 336}, "crop_size": 336}
-    vision = {
-        "model_type": "clip_vision_model",
-        "image_size": 336,
-        "patch_size": 14,
-        **(CLIP_LARGE if full else TINY),
-    }
+    vision = {"model_type": "clip_vision_model", "image_size": 336, "patch_size": 14, **(CLIP_LARGE if full else TINY)}
     parts = {"vision_config": vision, "text_config": _text(tokenizer, "llama", full and VICUNA_13B)}
     options = {"tokenizer": tokenizer, "patch_size": 14, "chat_template": _template("<image>")}
     options |= {"vision_feature_select_strategy": "default", "num_additional_image_tokens": 1}
@@ -113,12 +73,7 @@ def _llava(full, tiled=False):
 
 def _onevision(full):
     tokenizer = _tokenizer(image_token="<image>", video_token="<video>")
-    vision = {
-        "model_type": "siglip_vision_model",
-        "image_size": 384,
-        "patch_size": 14,
-        "vision_use_head": False,
-    }
+    vision = {"model_type": "siglip_vision_model", "image_size": 384, "patch_size": 14, "vision_use_head": False}
     config = hf.LlavaOnevisionConfig(
         vision_config=vision | (SIGLIP_400M if full else TINY),
         text_config=_text(tokenizer, "qwen2", full and QWEN_7B),
@@ -138,19 +93,11 @@ def _qwen(full, third=False):
     images = hf.Qwen2VLImageProcessor(min_pixels=3136, max_pixels=12845056, patch_size=16 if third else 14)
     if third:
         text = _text(tokenizer, "qwen3_vl_text", rope_parameters=rope, head_dim=16)
-        config = hf.Qwen3VLConfig(
-            vision_config=vision | {"deepstack_visual_indexes": [1]}, text_config=text, **ids
-        )
+        config = hf.Qwen3VLConfig(vision_config=vision | {"deepstack_visual_indexes": [1]}, text_config=text, **ids)
         return config, hf.Qwen3VLProcessor(images, tokenizer, hf.Qwen3VLVideoProcessor(), template)
     vision |= {"fullatt_block_indexes": [1]}
     if full:
-        vision = {
-            "depth": 32,
-            "hidden_size": 1280,
-            "intermediate_size": 3420,
-            "num_heads": 16,
-            "out_hidden_size": 3584,
-        }
+        vision = {"depth": 32, "hidden_size": 1280, "intermediate_size": 3420, "num_heads": 16, "out_hidden_size": 3584}
     text = _text(tokenizer, "qwen2_5_vl_text", full and QWEN_7B, rope_parameters=rope)
     config = hf.Qwen2_5_VLConfig(vision_config=vision, text_config=text, **ids)
     return config, hf.Qwen2_5_VLProcessor(images, tokenizer, hf.Qwen2VLVideoProcessor(), template)
@@ -169,9 +116,7 @@ def _smolvlm(_):
 
 
 def _gemma3(_):
-    tokenizer = _tokenizer(
-        image_token="<image_soft_token>", boi_token="<start_of_image>", eoi_token="<end_of_image>"
-    )
+    tokenizer = _tokenizer(image_token="<image_soft_token>", boi_token="<start_of_image>", eoi_token="<end_of_image>")
     config = hf.Gemma3Config(
         vision_config=TINY | {"image_size": 56, "patch_size": 14, "vision_use_head": False},
         text_config=_text(tokenizer, "gemma3_text", head_dim=16, sliding_window=32),
@@ -192,9 +137,7 @@ def _internvl(_):
         image_seq_length=4,
     )
     images = hf.GotOcr2ImageProcessor(size={"height": 56, "width": 56}, max_patches=4)
-    return config, hf.InternVLProcessor(
-        images, tokenizer, hf.InternVLVideoProcessor(), 4, _template("<IMG_CONTEXT>")
-    )
+    return config, hf.InternVLProcessor(images, tokenizer, hf.InternVLVideoProcessor(), 4, _template("<IMG_CONTEXT>"))
 
 
 def _encoder(name):
@@ -204,13 +147,11 @@ def _encoder(name):
     )
     square, cropped = {"size": {"height": 32, "width": 32}}, {"size": {"shortest_edge": 32}, "crop_size": 32}
     if name == "siglip":
-        return hf.SiglipModel(
-            hf.SiglipConfig(vision_config=vision, text_config=text)
-        ), hf.SiglipImageProcessor(**square)
-    if name == "clip":
-        return hf.CLIPModel(hf.CLIPConfig(vision_config=vision, text_config=text)), hf.CLIPImageProcessor(
-            **cropped
+        return hf.SiglipModel(hf.SiglipConfig(vision_config=vision, text_config=text)), hf.SiglipImageProcessor(
+            **square
         )
+    if name == "clip":
+        return hf.CLIPModel(hf.CLIPConfig(vision_config=vision, text_config=text)), hf.CLIPImageProcessor(**cropped)
     if name == "dinov2":
         return hf.Dinov2Model(hf.Dinov2Config(**vision)), hf.BitImageProcessor(**cropped)
     return hf.ViTForImageClassification(hf.ViTConfig(**vision)), hf.ViTImageProcessor(**square)
@@ -220,10 +161,7 @@ def describe(name, full=False):
     """The config and the processor of an image-text model."""
     builders = {"llava15": _llava, "onevision": _onevision, "qwen": _qwen, "smolvlm": _smolvlm}
     builders |= {"gemma3": _gemma3, "internvl": _internvl}
-    builders |= {
-        "llava16": lambda full: _llava(full, tiled=True),
-        "qwen3": lambda full: _qwen(full, third=True),
-    }
+    builders |= {"llava16": lambda full: _llava(full, tiled=True), "qwen3": lambda full: _qwen(full, third=True)}
     return builders[name](full)
 
 
@@ -256,9 +194,7 @@ def _shard(folder, siglip_or_clip):
     shards = {key: VISION_SHARD if vision.search(key) else LANGUAGE_SHARD for key in weights}
     for shard in (VISION_SHARD, LANGUAGE_SHARD):
         save_file(
-            {key: value for key, value in weights.items() if shards[key] == shard},
-            folder / shard,
-            {"format": "pt"},
+            {key: value for key, value in weights.items() if shards[key] == shard}, folder / shard, {"format": "pt"}
         )
     (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": shards}))
     (folder / "model.safetensors").unlink()

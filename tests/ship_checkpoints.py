@@ -30,10 +30,7 @@ def described(name, view, facts, folder):
 
 def main():
     shipped, short_names = {}, {hub_name: name for name, hub_name in PAPER.items()}
-    for path in [
-        *sorted(ROOT.glob("config/*.yaml")),
-        ROOT / "src/orientprobe/study_template/config/config.yaml",
-    ]:
+    for path in [*sorted(ROOT.glob("config/*.yaml")), ROOT / "src/orientprobe/study_template/config/config.yaml"]:
         study, memo = load_study([path]), FileMemo(Path("unsaved"))
         for name, model in study.models.items():
             checkpoint = Checkpoint.named(model, [ROOT], memo)

@@ -27,23 +27,9 @@ def make_small_study(folder):
         folder,
         {
             "models": {
-                "plain": {
-                    "checkpoint": "plain",
-                    "sets": ["turntable", "NA", "lines_bg"],
-                    "untrained": ["turntable"],
-                },
-                "vlm": {
-                    "checkpoint": "vlm",
-                    "sets": ["photos"],
-                    "images": 2,
-                    "max_new_tokens": 4,
-                    "steer": ["photos"],
-                }
-                | {
-                    "taps": ["vision.0", "encoder", "llm.*", "answer.1"],
-                    "candidates": [0, 90],
-                    "prompt": HOSTILE,
-                },
+                "plain": {"checkpoint": "plain", "sets": ["turntable", "NA", "lines_bg"], "untrained": ["turntable"]},
+                "vlm": {"checkpoint": "vlm", "sets": ["photos"], "images": 2, "max_new_tokens": 4, "steer": ["photos"]}
+                | {"taps": ["vision.0", "encoder", "llm.*", "answer.1"], "candidates": [0, 90], "prompt": HOSTILE},
             },
             "sets": {
                 "photos": {

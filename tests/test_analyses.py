@@ -30,8 +30,7 @@ def test_curves_equal_really_swapping_and_predicting(width):
     weights, anchor, row = primal_weights(features, probe), features[2], probe.fold.test[4]
     orders = {
         "weight": np.argsort(
-            -(abs(weights.standardised.real) + abs(weights.standardised.imag)).astype(np.float32),
-            kind="stable",
+            -(abs(weights.standardised.real) + abs(weights.standardised.imag)).astype(np.float32), kind="stable"
         ),
         "difference": np.argsort(-abs(anchor - features[row]), kind="stable"),
         "random": np.random.default_rng(3).permutation(width),
@@ -44,9 +43,7 @@ def test_curves_equal_really_swapping_and_predicting(width):
             line[order[:count]] = anchor[order[:count]]
         train = probe.fold.train
         test = np.arange(len(counts)) + len(train)
-        real = fit_probe(
-            np.vstack([features[train], swapped]), np.r_[ANGLES[train], 0 * test], test=test
-        ).predicted
+        real = fit_probe(np.vstack([features[train], swapped]), np.r_[ANGLES[train], 0 * test], test=test).predicted
         assert np.abs(wrap(real[:-3] - curve["predicted"][::9])).max() < 0.01
         way_left = np.abs(wrap(real - real[-1]) / wrap(real[0] - real[-1]))
         assert way_left[-3] > 0.1 - 1e-5
@@ -56,9 +53,7 @@ def test_curves_equal_really_swapping_and_predicting(width):
 
 def test_the_refit_tells_a_redundant_code_from_a_diffuse_one():
     random, fold = np.random.default_rng(0), random_fold(ANGLES, labels(ANGLES).photo, Probe())
-    signal = np.c_[np.sin(np.radians(ANGLES)), np.cos(np.radians(ANGLES))] @ random.standard_normal(
-        (2, 12_000)
-    )
+    signal = np.c_[np.sin(np.radians(ANGLES)), np.cos(np.radians(ANGLES))] @ random.standard_normal((2, 12_000))
     errors = {}
     for code, noise in (("redundant", 0.05), ("diffuse", 6)):
         features = signal + noise * random.standard_normal(signal.shape)
@@ -69,10 +64,7 @@ def test_the_refit_tells_a_redundant_code_from_a_diffuse_one():
 
 
 def test_the_papers_anchor_and_targets_and_the_defaults():
-    for count, anchor, targets in (
-        (180, 9, [15, 30, 78, 118, 148, 173]),
-        (360, 3, [5, 15, 72, 147, 220, 286, 324]),
-    ):
+    for count, anchor, targets in ((180, 9, [15, 30, 78, 118, 148, 173]), (360, 3, [5, 15, 72, 147, 220, 286, 324])):
         angle = np.arange(count, dtype=float)
         photo = labels(angle).photo
         test = random_fold(angle, photo, Probe()).test
@@ -122,12 +114,8 @@ def test_normality_matches_scipy(seed):
 @pytest.mark.parametrize("units", [2, 6, 36])
 def test_verdicts_are_rarely_false_even_with_few_correlated_units(units):
     random, unit = np.random.default_rng(0), np.repeat(np.arange(units), 10)
-    differences = [
-        random.standard_normal(units)[unit] + 0.1 * random.standard_normal(len(unit)) for _ in range(400)
-    ]
-    assert (
-        0.02 < np.mean([estimate(each, unit).verdict != "indistinguishable" for each in differences]) < 0.085
-    )
+    differences = [random.standard_normal(units)[unit] + 0.1 * random.standard_normal(len(unit)) for _ in range(400)]
+    assert 0.02 < np.mean([estimate(each, unit).verdict != "indistinguishable" for each in differences]) < 0.085
     found = estimate(differences[0], unit)
     means = differences[0].reshape(units, -1).mean(axis=1)
     assert (found.high - found.low) == pytest.approx(

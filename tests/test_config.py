@@ -91,10 +91,7 @@ def plan(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
 
     def jobs(model, sets=None, **more):
-        config = {
-            "models": {"m": model | {"checkpoint": str(model["checkpoint"])}},
-            "sets": sets or {"s": CAT},
-        }
+        config = {"models": {"m": model | {"checkpoint": str(model["checkpoint"])}}, "sets": sets or {"s": CAT}}
         study = SurveyedStudy(Study.model_validate(config | more), [tmp_path])
         study.inspect_models(offline=False)
         return JobList(study, Machine(gpu=False, cores=1)).jobs
@@ -102,12 +99,7 @@ def plan(tmp_path, monkeypatch):
     return jobs
 
 
-BLENDED = {
-    "kind": "blended",
-    "foreground": "sample:cat",
-    "background": "sample:grass",
-    "angles": {"step": 30},
-}
+BLENDED = {"kind": "blended", "foreground": "sample:cat", "background": "sample:grass", "angles": {"step": 30}}
 
 
 @pytest.mark.parametrize(
@@ -122,10 +114,7 @@ BLENDED = {
         (BLENDED | {"radius": 300}, "Use at most 256"),
         (BLENDED | {"scales": [500]}, "under 4 px"),
         (BLENDED | {"background": "pattern:dots"}, "Choose from"),
-        (
-            {"kind": "in_place", "background": "sample:grass", "objects": [{"image": "sample:cat"}]},
-            "no transparency",
-        ),
+        ({"kind": "in_place", "background": "sample:grass", "objects": [{"image": "sample:cat"}]}, "no transparency"),
         ({"kind": "frames", "manifest": "absent.csv"}, "there is no file"),
     ],
 )
@@ -185,9 +174,7 @@ def test_unusable_checkpoints_are_refused(plan, checkpoint, tmp_path):
 def test_remote_code_is_never_run(plan, tmp_path):
     folder = tmp_path / "custom"
     folder.mkdir()
-    (folder / "config.json").write_text(
-        json.dumps({"model_type": "custom", "auto_map": {"AutoConfig": "code.Config"}})
-    )
+    (folder / "config.json").write_text(json.dumps({"model_type": "custom", "auto_map": {"AutoConfig": "code.Config"}}))
     (folder / "code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     with pytest.raises(StudyError, match="never run"):
         plan({"checkpoint": folder})
@@ -195,8 +182,7 @@ def test_remote_code_is_never_run(plan, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("error", "message"),
-    [(GatedRepoError.__new__(GatedRepoError), "is gated"), (OSError("404"), "Check its spelling")],
+    ("error", "message"), [(GatedRepoError.__new__(GatedRepoError), "is gated"), (OSError("404"), "Check its spelling")]
 )
 def test_hub_refusals_name_the_fix(plan, monkeypatch, error, message):
     def refuse(*_, **__):
@@ -207,19 +193,13 @@ def test_hub_refusals_name_the_fix(plan, monkeypatch, error, message):
         plan({"checkpoint": "org/model"})
 
 
-@pytest.mark.parametrize(
-    ("ask", "shards"), [("none", [VISION_SHARD]), ("test", [VISION_SHARD, LANGUAGE_SHARD])]
-)
-def test_only_needed_shards_are_downloaded_at_a_fixed_revision(
-    plan, checkpoint, tmp_path, monkeypatch, ask, shards
-):
+@pytest.mark.parametrize(("ask", "shards"), [("none", [VISION_SHARD]), ("test", [VISION_SHARD, LANGUAGE_SHARD])])
+def test_only_needed_shards_are_downloaded_at_a_fixed_revision(plan, checkpoint, tmp_path, monkeypatch, ask, shards):
     published = {"main": "a" * 40}
 
     def fetch(_, revision):
         snapshot = tmp_path / "models--org--model/snapshots" / (revision or published["main"])
-        return shutil.copytree(
-            checkpoint("onevision"), snapshot, ignore=shutil.ignore_patterns("*.safetensors")
-        )
+        return shutil.copytree(checkpoint("onevision"), snapshot, ignore=shutil.ignore_patterns("*.safetensors"))
 
     monkeypatch.setattr(checkpoints, "HF_HUB_CACHE", tmp_path)
     monkeypatch.setattr(hub, "fetch_small_files", fetch)

@@ -24,9 +24,7 @@ def kill_during(study, script, delay):
     run = psutil.Popen(study.command(), cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while run.poll() is None:
         with contextlib.suppress(psutil.Error):
-            if any(
-                f"scripts/{script}.py" in " ".join(child.cmdline()) for child in run.children(recursive=True)
-            ):
+            if any(f"scripts/{script}.py" in " ".join(child.cmdline()) for child in run.children(recursive=True)):
                 break
         time.sleep(0.02)
     else:
@@ -68,10 +66,7 @@ def test_kills_in_every_stage_change_nothing_and_lose_nothing(finished, study):
         study.options = ["--until", script]
         if kill_during(study, script, delays.uniform(0.3 * most, most)):
             killed.append(script)
-        for path in [
-            *study.results.glob("embeddings/[!_]*/*/*.h5"),
-            *study.results.glob("answers/*/*/*.jsonl"),
-        ]:
+        for path in [*study.results.glob("embeddings/[!_]*/*/*.h5"), *study.results.glob("answers/*/*/*.jsonl")]:
             assert finished_files.setdefault(path, path.stat().st_ino) == path.stat().st_ino
     assert len(killed) >= 8
     study.options = []

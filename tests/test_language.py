@@ -43,9 +43,7 @@ def plain_answer(folder, pictures, row):
         model.generate(**inputs, do_sample=False, max_new_tokens=6)[0, length:], skip_special_tokens=True
     )
     for angle in CANDIDATES:
-        answer = processor.tokenizer(f" {angle} degrees", add_special_tokens=False, return_tensors="pt")[
-            "input_ids"
-        ]
+        answer = processor.tokenizer(f" {angle} degrees", add_special_tokens=False, return_tensors="pt")["input_ids"]
         longer = dict(inputs)
         for key in (key for key in inputs if key.endswith(("_ids", "attention_mask")) and "pixel" not in key):
             tail = answer if key == "input_ids" else torch.full_like(answer, key == "attention_mask")
@@ -62,11 +60,7 @@ def test_answers_equal_plain_generation_at_any_batch_size(checkpoint, tmp_path, 
     assert [answer["text"] for answer in alone] == [answer["text"] for answer in batched]
     for row in (1, 4):
         text, likelihoods = plain_answer(checkpoint(name), pictures, row)
-        assert (batched[row]["angle"], batched[row]["prompt"], batched[row]["text"]) == (
-            72 * row,
-            PROMPT,
-            text,
-        )
+        assert (batched[row]["angle"], batched[row]["prompt"], batched[row]["text"]) == (72 * row, PROMPT, text)
         np.testing.assert_allclose(batched[row]["log_likelihoods"], likelihoods, atol=2e-3)
 
 
@@ -75,9 +69,7 @@ def test_sampling_follows_the_seed_not_the_batch(checkpoint, tmp_path):
     alone, batched, other = (
         [
             answer["text"]
-            for answer in run_ask(
-                runner, pictures, tmp_path / f"{size}.jsonl", size, temperature=1, seed=seed
-            )
+            for answer in run_ask(runner, pictures, tmp_path / f"{size}.jsonl", size, temperature=1, seed=seed)
         ]
         for size, seed in ((1, 0), (3, 0), (4, 1))
     )
@@ -150,11 +142,9 @@ def test_the_step_is_the_shortest_that_makes_the_probe_read_the_other_angle(chec
         step = amounts @ plan["directions"][0]
         before, after = weights.read(np.stack([features[row], features[row] + step * plan["deviations"][0]]))
         assert abs(wrap(from_plane(after) - labels.angle[other])) < 1e-2
-        shortest = np.linalg.lstsq(
-            plan["directions"][0].astype(float), [(after - before).real, (after - before).imag]
-        )[0]
+        shortest = np.linalg.lstsq(plan["directions"][0].astype(float), [(after - before).real, (after - before).imag])[
+            0
+        ]
         np.testing.assert_allclose(step, shortest, atol=1e-3)
-    results = steer(
-        load(checkpoint("smolvlm")), pictures, "encoder", plan | {"amounts": 0 * plan["amounts"]}, 2, 0
-    )
+    results = steer(load(checkpoint("smolvlm")), pictures, "encoder", plan | {"amounts": 0 * plan["amounts"]}, 2, 0)
     assert all(result["probe"] == result["random"] == 0 != result["swap"] for result in results)

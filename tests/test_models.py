@@ -45,9 +45,7 @@ def plain_features(folder, pictures, row, images, dtype=torch.float32):
     model = hf.AutoModelForImageTextToText.from_pretrained(folder, dtype=dtype)
     inputs, _ = plain_inputs(folder, pictures, row, images)
     modules, seen = dict(model.named_modules()), {}
-    projector = next(
-        module for name, module in modules.items() if name.endswith(("projector", "connector", ".merger"))
-    )
+    projector = next(module for name, module in modules.items() if name.endswith(("projector", "connector", ".merger")))
     block = next(
         module
         for name, module in modules.items()
@@ -75,9 +73,7 @@ def test_every_tap_equals_the_whole_model(checkpoint, tmp_path, name, images):
             )
     family = read_family(folder)
     view = {"size": [120, 60], "images": images, "processor": {}, "taps": taps}
-    planned = inspection.describe_view(family, folder, inspection.describe_model(family, folder), view)[
-        "shapes"
-    ]
+    planned = inspection.describe_view(family, folder, inspection.describe_model(family, folder), view)["shapes"]
     assert planned == {tap: list(ours.shape(tap)) for tap in taps}
 
 
@@ -90,9 +86,7 @@ def test_vision_side_needs_no_language_shard_and_no_batch_size(checkpoint, tmp_p
         ours, _ = run_extract(folder, pictures, tmp_path / f"{size}.h5", images=2, batch_size=size)
         features = ours.features["encoder"][:]
         np.testing.assert_allclose(features[3], expected, atol=1e-4 * np.abs(expected).max())
-        assert not np.ptp(
-            features[:, : features.shape[1] // 2], axis=0
-        ).any()  # the reference is exactly constant
+        assert not np.ptp(features[:, : features.shape[1] // 2], axis=0).any()  # the reference is exactly constant
 
 
 @pytest.mark.parametrize("name", ENCODERS)
@@ -100,22 +94,16 @@ def test_plain_encoders(checkpoint, tmp_path, name):
     pictures, folder = stimuli(tmp_path, WIDE), checkpoint(name)
     ours, _ = run_extract(folder, pictures, tmp_path / "a.h5")
     model = hf.AutoModel.from_pretrained(folder)
-    inputs = hf.AutoImageProcessor.from_pretrained(folder)(
-        Image.fromarray(pictures.picture(2)), return_tensors="pt"
-    )
+    inputs = hf.AutoImageProcessor.from_pretrained(folder)(Image.fromarray(pictures.picture(2)), return_tensors="pt")
     expected = getattr(model, "vision_model", model)(**inputs).last_hidden_state.detach()
     np.testing.assert_allclose(ours.features["encoder"][2], expected.flatten(), atol=1e-4)
 
 
 @pytest.mark.parametrize(
-    ("hub_name", "images"),
-    [("google/siglip-base-patch16-224", 1), ("HuggingFaceTB/SmolVLM-256M-Instruct", 2)],
+    ("hub_name", "images"), [("google/siglip-base-patch16-224", 1), ("HuggingFaceTB/SmolVLM-256M-Instruct", 2)]
 )
 def test_real_weights(real_checkpoint, tmp_path, hub_name, images):
-    pictures, folder = (
-        stimuli(tmp_path, CAT | {"size": 200, "angles": {"step": 36}}),
-        real_checkpoint(hub_name),
-    )
+    pictures, folder = (stimuli(tmp_path, CAT | {"size": 200, "angles": {"step": 36}}), real_checkpoint(hub_name))
     ours, _ = run_extract(folder, pictures, tmp_path / "a.h5", images=images)
     if images == 2:
         expected = plain_features(folder, pictures, 2, 2)["encoder"]
@@ -124,11 +112,7 @@ def test_real_weights(real_checkpoint, tmp_path, hub_name, images):
             Image.fromarray(pictures.picture(2)), return_tensors="pt"
         )
         expected = (
-            hf.AutoModel.from_pretrained(folder)
-            .vision_model(**inputs)
-            .last_hidden_state.detach()
-            .flatten()
-            .numpy()
+            hf.AutoModel.from_pretrained(folder).vision_model(**inputs).last_hidden_state.detach().flatten().numpy()
         )
     assert np.linalg.norm(ours.features["encoder"][2] - expected) < 1e-4 * np.linalg.norm(expected)
 
@@ -184,21 +168,15 @@ def test_bfloat16_is_stored_unrounded(checkpoint, tmp_path):
 
 
 def test_identical_frames_are_encoded_once(checkpoint, tmp_path):
-    pictures = stimuli(
-        tmp_path, WIDE | {"background": "pattern:grid", "condition": "bg", "angles": {"step": 30}}
-    )
+    pictures = stimuli(tmp_path, WIDE | {"background": "pattern:grid", "condition": "bg", "angles": {"step": 30}})
     ours, runner = run_extract(checkpoint("siglip"), pictures, tmp_path / "a.h5")
     assert runner.tiles.encoded == 3
     np.testing.assert_array_equal(ours.features["encoder"][:], np.tile(ours.features["encoder"][:3], (4, 1)))
 
 
 def test_each_photo_has_its_own_reference(checkpoint, tmp_path):
-    pictures = stimuli(
-        tmp_path, CAT | {"image": ["sample:cat", "sample:coffee"], "angles": {"start": 10, "step": 36}}
-    )
-    ours, _ = run_extract(
-        checkpoint("smolvlm"), pictures, tmp_path / "a.h5", ["llm.1"], images=2, prompt=PROMPT
-    )
+    pictures = stimuli(tmp_path, CAT | {"image": ["sample:cat", "sample:coffee"], "angles": {"start": 10, "step": 36}})
+    ours, _ = run_extract(checkpoint("smolvlm"), pictures, tmp_path / "a.h5", ["llm.1"], images=2, prompt=PROMPT)
     np.testing.assert_allclose(
         ours.features["llm.1"][7], plain_features(checkpoint("smolvlm"), pictures, 7, 2)["llm.1"], atol=1e-3
     )
@@ -234,9 +212,7 @@ def test_a_bad_weight_is_an_error(checkpoint, tmp_path, name, shard, prompt, edi
 
 
 def test_non_finite_features_are_an_error(checkpoint, tmp_path):
-    folder = edited(
-        checkpoint("qwen"), tmp_path, VISION_SHARD, lambda weights, key: weights[key].fill_(torch.nan)
-    )
+    folder = edited(checkpoint("qwen"), tmp_path, VISION_SHARD, lambda weights, key: weights[key].fill_(torch.nan))
     with pytest.raises(StudyError, match="NaN or infinity"):
         run_extract(folder, stimuli(tmp_path, WIDE), tmp_path / "a.h5")
     assert not (tmp_path / "a.h5").exists()
@@ -245,9 +221,9 @@ def test_non_finite_features_are_an_error(checkpoint, tmp_path):
 def test_the_untrained_twin_follows_its_seed(checkpoint, tmp_path):
     pictures = stimuli(tmp_path, WIDE)
     first, again, other, trained = (
-        run_extract(checkpoint("qwen"), pictures, tmp_path / f"{index}.h5", untrained_seed=seed)[0].features[
-            "encoder"
-        ][:]
+        run_extract(checkpoint("qwen"), pictures, tmp_path / f"{index}.h5", untrained_seed=seed)[0].features["encoder"][
+            :
+        ]
         for index, seed in enumerate([1, 1, 2, None])
     )
     np.testing.assert_array_equal(first, again)
@@ -256,9 +232,7 @@ def test_the_untrained_twin_follows_its_seed(checkpoint, tmp_path):
 
 
 @pytest.mark.parametrize(("changed", "encoded"), [({}, 1 + 14), ({"images": 2}, 20)])
-def test_a_broken_extraction_resumes_only_under_the_same_settings(
-    checkpoint, tmp_path, monkeypatch, changed, encoded
-):
+def test_a_broken_extraction_resumes_only_under_the_same_settings(checkpoint, tmp_path, monkeypatch, changed, encoded):
     pictures, folder, commit = stimuli(tmp_path, CAT), checkpoint("siglip"), Writer.commit
 
     def fail_later(writer):

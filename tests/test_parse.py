@@ -36,16 +36,8 @@ ANGLES = [
     ("The rotation is zero degrees.", 0, 0),
     ("It is not rotated by 90 degrees but by 45 degrees.", 45, 45),
     ("It is rotated by 30 degrees, not 60 degrees.", 30, 30),
-    (
-        "If the rotation is zero degrees when the legs are vertical, then the dog is rotated by 70 degrees.",
-        70,
-        70,
-    ),
-    (
-        "The cup is rotated by 25 degrees if it is known that the rotation is zero degrees when it is upright.",
-        25,
-        25,
-    ),
+    ("If the rotation is zero degrees when the legs are vertical, then the dog is rotated by 70 degrees.", 70, 70),
+    ("The cup is rotated by 25 degrees if it is known that the rotation is zero degrees when it is upright.", 25, 25),
     ("The train is tilted 35 degrees from its 0-degree position.", 35, 35),
     ("The legs make 30 degrees with the floor. Rotation = 90 - 30 = 60 degrees.", 60, 60),
     ("At first it looks like 90 degrees. On a closer look, the rotation is 120 degrees.", 120, 120),
@@ -73,10 +65,7 @@ def test_reads_the_conclusion(text, stated, clockwise):
         ("It is not possible to determine the rotation.", "undetermined"),
         ("The angle cannot be accurately determined from these images.", "undetermined"),
         ("There is not enough information.", "undetermined"),
-        (
-            "If the angle is 45 degrees, the rotation is 45 degrees. Without it, we can't tell.",
-            "undetermined",
-        ),
+        ("If the angle is 45 degrees, the rotation is 45 degrees. Without it, we can't tell.", "undetermined"),
         (
             "The rotation is zero degrees when the legs are vertical. I cannot tell how far it is rotated.",
             "undetermined",
@@ -99,9 +88,7 @@ def test_any_number_and_direction_round_trips():
     random = np.random.default_rng(0)
     for degrees in random.uniform(0, 360, 200).round(1):
         direction, sign = [("clockwise", 1), ("counterclockwise", -1)][random.integers(2)]
-        text = random.choice(
-            ["It is rotated {} degrees {}.", "Roughly {}° {}", "Therefore, the turn is {} deg, {}."]
-        )
+        text = random.choice(["It is rotated {} degrees {}.", "Roughly {}° {}", "Therefore, the turn is {} deg, {}."])
         assert parse_angle(text.format(degrees, direction)).clockwise == pytest.approx(sign * degrees % 360)
 
 

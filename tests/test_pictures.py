@@ -36,12 +36,7 @@ SIXTEEN = Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257)
 SAVED = {  # file name: (as saved, options, what it shows, tolerance)
     "phone.JPG": (PHOTO.transpose(Image.Transpose.ROTATE_90), with_orientation(6), PHOTO, 4),
     "upside down.jpeg": (PHOTO.rotate(180), with_orientation(3), PHOTO, 4),
-    "turned.tif": (
-        PHOTO.transpose(Image.Transpose.ROTATE_270),
-        {"exif": with_orientation(8)["exif"]},
-        PHOTO,
-        0,
-    ),
+    "turned.tif": (PHOTO.transpose(Image.Transpose.ROTATE_270), {"exif": with_orientation(8)["exif"]}, PHOTO, 0),
     "grey.png": (GREY, {}, GREY, 0),
     "grey and alpha.png": (GREY.convert("LA"), {}, GREY, 0),
     "cmyk.jpg": (PHOTO.convert("CMYK"), {"quality": 100}, PHOTO, 4),
@@ -110,10 +105,7 @@ CLEAN = "file,angle\né 1.png,-12.5\nsub/b.png,370\n"
 )
 def test_manifests_from_spreadsheets(tmp_path, saved):
     (tmp_path / "m.csv").write_bytes(saved)
-    assert read_manifest(tmp_path / "m.csv") == [
-        (tmp_path / "é 1.png", -12.5, ""),
-        (tmp_path / "sub/b.png", 370, ""),
-    ]
+    assert read_manifest(tmp_path / "m.csv") == [(tmp_path / "é 1.png", -12.5, ""), (tmp_path / "sub/b.png", 370, "")]
 
 
 @pytest.mark.parametrize(

@@ -47,13 +47,9 @@ def test_matches_scikit_learn_on_random_problems(seed):
     frames, width = int(random.integers(20, 150)), int(random.choice([2, 9, 140, 3000, 30_000]))
     angles = random.uniform(-180, 360, frames)
     features = smooth_features(angles, width, noise=random.choice([0, 1e-3, 0.3, 5]), seed=seed)
-    features = features * 10 ** random.uniform(-3, 3, width) + random.choice(
-        [0, 1e3]
-    ) * random.standard_normal(width)
+    features = features * 10 ** random.uniform(-3, 3, width) + random.choice([0, 1e3]) * random.standard_normal(width)
     assert_matches(
-        features.astype(random.choice(["float32", "float64"])),
-        angles,
-        random.permutation(frames)[: frames // 5],
+        features.astype(random.choice(["float32", "float64"])), angles, random.permutation(frames)[: frames // 5]
     )
 
 
@@ -80,9 +76,7 @@ def test_matches_scikit_learn_on_awkward_features(case, width):
 def test_reads_any_hdf5_dataset(tmp_path, chunks):
     features = smooth_features(HALF, 25_000).astype(np.float32)
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        assert_matches(
-            features, HALF, np.arange(60, 120), file.create_dataset("x", data=features, chunks=chunks)
-        )
+        assert_matches(features, HALF, np.arange(60, 120), file.create_dataset("x", data=features, chunks=chunks))
 
 
 def test_reads_bfloat16_as_plain_h5py_does(tmp_path):
@@ -116,9 +110,9 @@ def test_the_random_split_is_the_papers(count):
 @pytest.mark.parametrize("seed", range(8))
 def test_repeats_of_an_angle_stay_on_one_side(seed):
     random = np.random.default_rng(seed)
-    angles = random.choice(
-        random.uniform(-90, random.choice([40, 270]), 40).round(2), 120
-    ) + 360 * random.integers(-1, 2, 120)
+    angles = random.choice(random.uniform(-90, random.choice([40, 270]), 40).round(2), 120) + 360 * random.integers(
+        -1, 2, 120
+    )
     folds = all_folds(angles, labels(angles).photo, Probe(seed=seed))
     assert len(folds) > 5
     for fold in folds:
@@ -144,18 +138,12 @@ def test_alpha_is_chosen_by_leaving_out_groups_of_training_rows(kind):
         "arc": arc_folds(angles, photo, 60)[0],
         "k-fold": random_fold(angles, photo, Probe(cv=4)),
     }[kind]
-    scaled, sine = (
-        StandardScaler().fit_transform(features[fold.train]),
-        np.sin(np.radians(angles[fold.train])),
-    )
+    scaled, sine = (StandardScaler().fit_transform(features[fold.train]), np.sin(np.radians(angles[fold.train])))
     alphas = ALPHAS
     held_out = cross_val_predict(
         PlainRidge(alphas), scaled, np.tile(sine, (100, 1)).T, groups=fold.groups, cv=LeaveOneGroupOut()
     )
-    assert (
-        fit_folds(features, angles, [fold])[0].alpha_sin
-        == alphas[np.square(held_out.T - sine).sum(axis=1).argmin()]
-    )
+    assert fit_folds(features, angles, [fold])[0].alpha_sin == alphas[np.square(held_out.T - sine).sum(axis=1).argmin()]
 
 
 def test_test_rows_change_no_other_prediction():
@@ -183,20 +171,14 @@ def test_planted_truths():
     random, circle = np.random.default_rng(0), np.arange(0.0, 180, 2)
     angles, photo = np.tile(circle, 4), np.repeat(list("abcd"), 90)
     shared = np.c_[np.sin(np.radians(angles)), np.cos(np.radians(angles))] @ random.standard_normal((2, 3000))
-    assert (
-        max(errors_by_split(shared + 0.3 * random.standard_normal(shared.shape), angles, photo).values()) < 2
-    )
+    assert max(errors_by_split(shared + 0.3 * random.standard_normal(shared.shape), angles, photo).values()) < 2
 
     bumps = np.exp(-0.5 * ((circle[:, None] - circle) / 3) ** 2)
-    local = errors_by_split(
-        np.vstack([bumps @ random.standard_normal((90, 3000)) for _ in range(4)]), angles, photo
-    )
+    local = errors_by_split(np.vstack([bumps @ random.standard_normal((90, 3000)) for _ in range(4)]), angles, photo)
     assert local["random"] < 3
     assert min(local["arc30"], local["photo"]) > 12
 
-    walks = errors_by_split(
-        random.standard_normal((4, 90, 3000)).cumsum(axis=1).reshape(360, -1), angles, photo
-    )
+    walks = errors_by_split(random.standard_normal((4, 90, 3000)).cumsum(axis=1).reshape(360, -1), angles, photo)
     assert max(walks["random"], walks["arc30"]) < 3
     assert walks["photo"] > 30
 
@@ -214,30 +196,23 @@ def test_controls_that_need_no_features():
 def test_weights_reproduce_the_predictions():
     features = smooth_features(HALF, 9000) + 100
     probe = fit_probe(features, HALF)
-    np.testing.assert_allclose(
-        primal_weights(features, probe).read(features)[probe.fold.test], probe.points, atol=1e-8
-    )
+    np.testing.assert_allclose(primal_weights(features, probe).read(features)[probe.fold.test], probe.points, atol=1e-8)
 
 
 def test_the_default_splits_read_the_features_once(monkeypatch):
     passes, real = [], probe_module.gram_matrices
     monkeypatch.setattr(probe_module, "gram_matrices", lambda *given: passes.append(1) or real(*given))
-    features, folds = (
-        smooth_features(HALF, 30_000).astype(np.float32),
-        all_folds(HALF, labels(HALF).photo, Probe()),
-    )
+    features, folds = (smooth_features(HALF, 30_000).astype(np.float32), all_folds(HALF, labels(HALF).photo, Probe()))
     together = fit_folds(features, HALF, folds)
     assert len(passes) == 1
     for probe in together[::6]:
-        assert (
-            np.abs(wrap(probe.predicted - fit_folds(features, HALF, [probe.fold])[0].predicted)).max() < 0.01
-        )
+        assert np.abs(wrap(probe.predicted - fit_folds(features, HALF, [probe.fold])[0].predicted)).max() < 0.01
 
 
 def test_memory_does_not_grow_with_the_features(tmp_path):
-    dataset = store(
-        tmp_path / "a.h5", np.random.default_rng(0).random((60, 500_000), np.float32), HALF[:60]
-    ).features["encoder"]
+    dataset = store(tmp_path / "a.h5", np.random.default_rng(0).random((60, 500_000), np.float32), HALF[:60]).features[
+        "encoder"
+    ]
     tracemalloc.start()
     fit_probe(dataset, HALF[:60])
     peak = tracemalloc.get_traced_memory()[1]

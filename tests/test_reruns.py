@@ -43,9 +43,7 @@ def test_adding_a_set_runs_only_its_jobs_and_the_summaries(study):
     assert on_gpu(planned) == {"embeddings/plain/new/1.h5"}
 
 
-@pytest.mark.parametrize(
-    "setting", [{"arcs": [10]}, {"cv": 3}, {"shuffles": 30}, {"test_size": 0.3}, {"seed": 1}]
-)
+@pytest.mark.parametrize("setting", [{"arcs": [10]}, {"cv": 3}, {"shuffles": 30}, {"test_size": 0.3}, {"seed": 1}])
 def test_changing_a_probe_setting_never_extracts(study, setting):
     study.config["probe"] |= setting
     planned = study.planned()
@@ -110,10 +108,7 @@ def test_reordering_the_config_or_touching_files_runs_nothing(study):
 
 def test_pulling_a_commit_costs_no_gpu_job_unless_it_raises_a_version(study, tmp_path):
     clone = shutil.copytree(
-        ROOT,
-        tmp_path / "clone",
-        symlinks=True,
-        ignore=shutil.ignore_patterns(".*", "results", "studies", "data"),
+        ROOT, tmp_path / "clone", symlinks=True, ignore=shutil.ignore_patterns(".*", "results", "studies", "data")
     )
     for path in [
         *clone.glob("scripts/*.py"),

@@ -21,9 +21,7 @@ def test_the_papers_whole_grid_on_tiny_checkpoints(checkpoint, tmp_path):
     for file, name in zip(config["origins"], stand_ins, strict=True):
         picture = Image.open(sample_path(name)).convert("RGB").resize((500, 375))
         if file.endswith(".png"):
-            picture.putalpha(
-                Image.fromarray(np.asarray(Image.radial_gradient("L").resize(picture.size)) < 170)
-            )
+            picture.putalpha(Image.fromarray(np.asarray(Image.radial_gradient("L").resize(picture.size)) < 170))
         picture.save(tmp_path / file)
     for name, model in config["models"].items():
         model |= {"checkpoint": str(checkpoint(name)), "max_new_tokens": 4, "candidates": [0, 90]}
@@ -42,8 +40,7 @@ def test_the_papers_whole_grid_on_tiny_checkpoints(checkpoint, tmp_path):
 @pytest.mark.skipif(not shutil.which("conda"), reason="needs conda")
 def test_conda_environments_run_a_study(checkpoint, tmp_path):
     study = Workflow(
-        tmp_path,
-        {"models": {"m": {"checkpoint": str(checkpoint("qwen")), "max_new_tokens": 2}}, "sets": {"cat": CAT}},
+        tmp_path, {"models": {"m": {"checkpoint": str(checkpoint("qwen")), "max_new_tokens": 2}}, "sets": {"cat": CAT}}
     )
     assert "Activating conda environment" in study.run("--sdm", "conda")
     assert study.table("probes").query("source == 'trained' and split == 'random'").mae.item() < 20

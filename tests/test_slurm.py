@@ -25,11 +25,7 @@ PROFILE = [
 def submitted(folder):
     """What Slurm itself says of each job of a study, oldest first."""
     listing = subprocess.check_output(["scontrol", "--oneliner", "show", "job"], text=True)
-    jobs = [
-        dict(re.findall(r"(\w+)=(\S*)", line))
-        for line in listing.splitlines()
-        if f"WorkDir={folder} " in line
-    ]
+    jobs = [dict(re.findall(r"(\w+)=(\S*)", line)) for line in listing.splitlines() if f"WorkDir={folder} " in line]
     jobs = [job | {"rule": re.search(r"rule_([a-z]+)", job["Comment"])[1]} for job in jobs]
     return sorted(jobs, key=lambda job: int(job["JobId"]))
 
@@ -46,9 +42,7 @@ def test_model_jobs_ask_for_a_gpu_and_never_crawl_without_it(checkpoint, tmp_pat
         assert (jobs[rule]["Partition"], jobs[rule]["JobState"]) == ("cpu", "COMPLETED")
         assert "TresPerJob" not in jobs[rule]
     if not torch.cuda.is_available():
-        assert "given a GPU and cannot use it" in (study.results / "logs/extract/m/cat/1.log").read_text(), (
-            output
-        )
+        assert "given a GPU and cannot use it" in (study.results / "logs/extract/m/cat/1.log").read_text(), output
         assert not (study.results / "embeddings/m/cat/1.h5").exists()
 
 
@@ -61,19 +55,14 @@ def test_a_cancelled_extraction_resumes_and_gives_a_local_runs_tables(tmp_path):
     cluster, local = Workflow(tmp_path / "cluster", config), Workflow(tmp_path / "local", config)
     with (tmp_path / "log").open("w") as log:
         run = subprocess.Popen(cluster.command(*PROFILE), cwd=ROOT, env=os.environ, stdout=log, stderr=log)
-        while not any(
-            _frames_stored(path) >= 20 for path in cluster.results.glob("embeddings/m/cat/.*.partial")
-        ):
+        while not any(_frames_stored(path) >= 20 for path in cluster.results.glob("embeddings/m/cat/.*.partial")):
             assert run.poll() is None, (tmp_path / "log").read_text()
             time.sleep(0.05)
         subprocess.run(
-            ["scancel", next(job["JobId"] for job in submitted(cluster.folder) if job["rule"] == "extract")],
-            check=True,
+            ["scancel", next(job["JobId"] for job in submitted(cluster.folder) if job["rule"] == "extract")], check=True
         )
         # Jobs that start from now on must keep to the config that the run began with.
-        (cluster.folder / "study.yaml").write_text(
-            (cluster.folder / "study.yaml").read_text() + "probe: {seed: 1}\n"
-        )
+        (cluster.folder / "study.yaml").write_text((cluster.folder / "study.yaml").read_text() + "probe: {seed: 1}\n")
         assert run.wait() == 0, (tmp_path / "log").read_text()
 
     jobs = submitted(cluster.folder)
@@ -85,11 +74,7 @@ def test_a_cancelled_extraction_resumes_and_gives_a_local_runs_tables(tmp_path):
     assert int(retried["MinMemoryNode"].rstrip("M")) > int(cancelled["MinMemoryNode"].rstrip("M"))
     assert (
         20
-        <= int(
-            re.search(r"Resuming at frame (\d+)", (cluster.results / "logs/extract/m/cat/1.log").read_text())[
-                1
-            ]
-        )
+        <= int(re.search(r"Resuming at frame (\d+)", (cluster.results / "logs/extract/m/cat/1.log").read_text())[1])
         < 60
     )
     local.run("tables")

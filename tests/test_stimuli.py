@@ -66,17 +66,12 @@ def test_angle_zero_is_the_plain_crop(tmp_path):
 
 def test_objects_turn_in_place_and_have_their_area(tmp_path):
     Image.new("RGB", (400, 200), (60, 60, 90)).save(tmp_path / "plain.png")
-    Image.open(tmp_path / dot(tmp_path, "b.png", (100, 100), 30, 1, alpha=True)).getchannel("A").point(
-        bool
-    ).save(tmp_path / "mask.png")
+    Image.open(tmp_path / dot(tmp_path, "b.png", (100, 100), 30, 1, alpha=True)).getchannel("A").point(bool).save(
+        tmp_path / "mask.png"
+    )
     objects = [
         {"image": dot(tmp_path, "a.png", (100, 100), 30, alpha=True), "area": 0.125, "at": [0.25, 0.5]},
-        {
-            "image": dot(tmp_path, "b.png", (100, 100), 30, 1),
-            "mask": "mask.png",
-            "area": 0.125,
-            "at": [0.75, 0.4],
-        },
+        {"image": dot(tmp_path, "b.png", (100, 100), 30, 1), "mask": "mask.png", "area": 0.125, "at": [0.75, 0.4]},
     ]
     stack = frames({"kind": "in_place", "background": "plain.png", "objects": objects, **STEPS}, tmp_path)
     for channel, placed in enumerate(objects):
@@ -86,9 +81,7 @@ def test_objects_turn_in_place_and_have_their_area(tmp_path):
     assert (stack[..., 2] < 75).sum(axis=(1, 2)) == pytest.approx(2 * np.pi * 50**2, rel=0.02)
 
 
-@pytest.mark.parametrize(
-    ("condition", "foreground", "background"), [("fg", 1, 0), ("bg", 0, -1), ("bg_fg", 0.5, -0.5)]
-)
+@pytest.mark.parametrize(("condition", "foreground", "background"), [("fg", 1, 0), ("bg", 0, -1), ("bg_fg", 0.5, -0.5)])
 def test_blended_conditions(tmp_path, condition, foreground, background):
     pictures = {"kind": "blended", "radius": 80, "scales": [1, 2], "condition": condition, **STEPS}
     pictures |= {
@@ -96,10 +89,7 @@ def test_blended_conditions(tmp_path, condition, foreground, background):
         "background": dot(tmp_path, "b.png", (500, 501), 130, 1),
     }
     for scale in (1, 2):
-        stack, labels = (
-            frames(pictures, tmp_path, str(scale)),
-            recipes(pictures, tmp_path)[str(scale)].labels(),
-        )
+        stack, labels = (frames(pictures, tmp_path, str(scale)), recipes(pictures, tmp_path)[str(scale)].labels())
         assert bearings(stack)[1] == pytest.approx(40 / scale, rel=0.02)
         for channel, share, stored in (
             (0, foreground, labels.foreground_angle),
@@ -114,9 +104,7 @@ def test_the_patch_fades_by_the_papers_formula_once(tmp_path):
     Image.new("RGB", (200, 151), (50, 50, 50)).save(tmp_path / "b.png")
     y, x = np.indices((151, 200)) + 0.5
     mask = np.interp(np.hypot(x - 100, y - 75.5), [48, 60], [1, 0])
-    stack = frames(
-        {"kind": "blended", "foreground": "a.png", "background": "b.png", "radius": 60, **STEPS}, tmp_path
-    )
+    stack = frames({"kind": "blended", "foreground": "a.png", "background": "b.png", "radius": 60, **STEPS}, tmp_path)
     assert np.abs(stack[..., 0] - (250 * mask + 50 * (1 - mask))).max() <= 1
 
 
@@ -155,12 +143,7 @@ def test_a_crop_that_shows_canvas_is_refused_with_the_largest():
     [("chessboard", 90, 0.5), ("grid", 90, 0.116), ("horizontal", 180, 0.06), ("vertical", 180, 0.06)],
 )
 def test_patterns(pattern, period, dark):
-    pictures = {
-        "kind": "blended",
-        "foreground": "sample:cat",
-        "background": f"pattern:{pattern}",
-        "condition": "bg",
-    }
+    pictures = {"kind": "blended", "foreground": "sample:cat", "background": f"pattern:{pattern}", "condition": "bg"}
     stack = frames(pictures | {"radius": 4, "angles": {"step": 45}})
     assert stack.shape[1:] == (375, 500, 3)
     assert 1 - stack.mean(axis=(1, 2, 3)) / 255 == pytest.approx(dark, abs=0.25 * min(dark, 0.12))
@@ -171,6 +154,4 @@ def test_patterns(pattern, period, dark):
 
 def test_every_sample_ships():
     for name in SAMPLES:
-        assert (
-            frames({"kind": "whole", "image": f"sample:{name}", "size": 32, "angles": {"step": 36}}).std() > 0
-        )
+        assert frames({"kind": "whole", "image": f"sample:{name}", "size": 32, "angles": {"step": 36}}).std() > 0

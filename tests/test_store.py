@@ -44,6 +44,15 @@ def test_two_writers_cannot_corrupt_one_file(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
 
 
+def test_a_writer_never_passes_off_anothers_file_as_its_own(tmp_path):
+    old, new = writer(tmp_path / "a.h5", settings="old"), writer(tmp_path / "a.h5", settings="new")
+    for each in (old, new):
+        each.append({"encoder": FEATURES})
+    old.finish()
+    with pytest.raises(StudyError, match="other settings"):
+        new.finish()
+
+
 def test_a_partial_file_is_reused_only_if_it_is_sound_and_alike(tmp_path):
     first = writer(tmp_path / "a.h5", device="A100")
     first.append({"encoder": FEATURES[:10]})
@@ -66,9 +75,7 @@ def test_writing_takes_memory_for_a_batch_alone(tmp_path):
 
 def test_mean_pooling_averages_tokens(tmp_path):
     np.testing.assert_allclose(
-        store(tmp_path / "a.h5", FEATURES, range(40)).pooled("encoder", "mean"),
-        FEATURES.mean(axis=1),
-        atol=1e-6,
+        store(tmp_path / "a.h5", FEATURES, range(40)).pooled("encoder", "mean"), FEATURES.mean(axis=1), atol=1e-6
     )
 
 

@@ -48,13 +48,7 @@ def test_every_table_and_kind_of_figure_comes_out(finished):
     }
     page = (finished.results / "report.html").read_text()
     assert not re.search(r'(src|href)="(?!data:|#)', page)
-    for fact in (
-        "torch",
-        "42 for the splits",
-        finished.table("provenance").revision[0],
-        "cpu (",
-        "max_new_tokens: 4",
-    ):
+    for fact in ("torch", "42 for the splits", finished.table("provenance").revision[0], "cpu (", "max_new_tokens: 4"):
         assert fact in page
     assert finished.table("sets").set_index("set").ambiguous_frames.to_dict() == {
         "NA": 0,
@@ -87,9 +81,7 @@ def test_the_tables_agree_with_scikit_learn_and_each_other(finished):
 
 def test_the_plan_foretells_the_disk(finished):
     total = re.search(
-        r"^total +(\d+) +([\d,]+) +0 MB +([\d.]+) MB",
-        (finished.folder / "first-plan.txt").read_text(),
-        re.MULTILINE,
+        r"^total +(\d+) +([\d,]+) +0 MB +([\d.]+) MB", (finished.folder / "first-plan.txt").read_text(), re.MULTILINE
     )
     written = sum(path.stat().st_size for path in finished.results.glob("embeddings/*/*/*.h5"))
     assert float(total[3]) * 1e6 == pytest.approx(written, rel=0.1)
@@ -103,8 +95,7 @@ def test_text_stays_text(finished, tmp_path):
     assert f"'{HOSTILE_PHOTO}" in set(finished.table("predictions").photo)
     assert not [*finished.folder.rglob("injected"), *ROOT.glob("injected")]
     write_table(
-        pd.DataFrame({"text": ["=A1", " @x", "-2+3", "a\tb\n=c", '"q', "-30"], "error": -1.5}),
-        tmp_path / "t.tsv",
+        pd.DataFrame({"text": ["=A1", " @x", "-2+3", "a\tb\n=c", '"q', "-30"], "error": -1.5}), tmp_path / "t.tsv"
     )
     with (tmp_path / "t.tsv").open() as file:
         cells = list(csv.reader(file, delimiter="\t"))[1:]
@@ -119,8 +110,7 @@ def test_nothing_stored_is_pickled(finished):
 
 
 @pytest.mark.parametrize(
-    ("verdict", "claim"),
-    [("better", "so there orientation is coded"), ("indistinguishable", "no sign of a code")],
+    ("verdict", "claim"), [("better", "so there orientation is coded"), ("indistinguishable", "no sign of a code")]
 )
 def test_findings_claim_orientation_only_from_held_out_photos(finished, verdict, claim):
     tables = {name: read_table(finished.results / f"tables/{name}.tsv") for name in TABLES}
@@ -138,12 +128,8 @@ def test_snakemakes_own_report_holds_the_figures(finished, tmp_path):
 
 
 def test_every_family_runs_through_the_workflow(checkpoint, tmp_path):
-    names = [
-        name for name in IMAGE_TEXT if name not in ("onevision", "smolvlm")
-    ]  # those run in other studies
-    models = {
-        name: {"checkpoint": str(checkpoint(name)), "ask": "none", "untrained": False} for name in names
-    }
+    names = [name for name in IMAGE_TEXT if name not in ("onevision", "smolvlm")]  # those run in other studies
+    models = {name: {"checkpoint": str(checkpoint(name)), "ask": "none", "untrained": False} for name in names}
     study = Workflow(
         tmp_path, {"models": models, "sets": {"cat": CAT | {"substitution": False}}, "probe": {"arcs": []}}
     )
@@ -166,9 +152,9 @@ def test_every_family_runs_through_the_workflow(checkpoint, tmp_path):
 )
 @pytest.mark.parametrize("options", [[], ["-n"]])
 def test_a_refusal_has_no_traceback_and_runs_nothing(tmp_path, change, message, options):
-    output = Workflow(
-        tmp_path, {"models": {"m": {"checkpoint": "org/m"}}, "sets": {"cat": CAT}} | change
-    ).run(*options, ok=False)
+    output = Workflow(tmp_path, {"models": {"m": {"checkpoint": "org/m"}}, "sets": {"cat": CAT}} | change).run(
+        *options, ok=False
+    )
     assert re.search(message, output)
     assert "Traceback" not in output
     assert not (tmp_path / "results/embeddings").exists()
@@ -179,9 +165,7 @@ def test_a_refusal_has_no_traceback_and_runs_nothing(tmp_path, change, message, 
 )
 def test_shipped_configs_plan_offline(tmp_path, name, expected):
     study = Workflow(tmp_path, yaml.safe_load((ROOT / f"config/{name}.yaml").read_text()))
-    output = study.run(
-        "-n", "--profile", ROOT / "slurm", "-q", env={"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
-    )
+    output = study.run("-n", "--profile", ROOT / "slurm", "-q", env={"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)})
     assert expected in output
     assert "GPU-hours" in output
     assert "?" not in output
@@ -200,9 +184,7 @@ def test_the_papers_grid_covers_its_published_figures():
 
 def test_a_wheel_runs_a_study_with_the_clone_gone(checkpoint, tmp_path):
     clone, installed, folder = tmp_path / "clone", tmp_path / "installed", tmp_path / "my study"
-    shutil.copytree(
-        ROOT, clone, symlinks=True, ignore=shutil.ignore_patterns(".*", "results", "studies", "data")
-    )
+    shutil.copytree(ROOT, clone, symlinks=True, ignore=shutil.ignore_patterns(".*", "results", "studies", "data"))
     subprocess.run(
         [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", installed, clone], check=True
     )
@@ -210,9 +192,7 @@ def test_a_wheel_runs_a_study_with_the_clone_gone(checkpoint, tmp_path):
 
     def run(*command, cwd=folder):
         environment = {"PYTHONPATH": str(installed), "PATH": "/usr/bin:/bin", "HOME": str(tmp_path)}
-        return subprocess.run(
-            [sys.executable, *command], cwd=cwd, env=environment, capture_output=True, text=True
-        )
+        return subprocess.run([sys.executable, *command], cwd=cwd, env=environment, capture_output=True, text=True)
 
     assert run(installed / "bin/orientprobe", "init", folder, cwd=tmp_path).returncode == 0
     assert "exists already" in run(installed / "bin/orientprobe", "init", folder).stderr

@@ -23,9 +23,7 @@ def init(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="orientprobe")
     commands = parser.add_subparsers(required=True)
-    commands.add_parser("init", help="make a study folder, in which snakemake runs").add_argument(
-        "folder", type=Path
-    )
+    commands.add_parser("init", help="make a study folder, in which snakemake runs").add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     try:
         init(folder)

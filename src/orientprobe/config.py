@@ -57,9 +57,7 @@ Positive = Annotated[float, Field(gt=0), NUMBER]
 Count = Annotated[int, Field(ge=1), NUMBER]
 Seed = Annotated[int, Field(ge=0, lt=2**32), NUMBER]
 Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
-Size = Annotated[
-    tuple[Side, Side], BeforeValidator(lambda size: [size] * 2 if isinstance(size, int) else size)
-]
+Size = Annotated[tuple[Side, Side], BeforeValidator(lambda size: [size] * 2 if isinstance(size, int) else size)]
 Fraction = Annotated[float, Field(ge=0, le=1), NUMBER]
 
 
@@ -135,9 +133,7 @@ class Blended(RenderedSet):
     kind: Literal["blended"]
     foreground: Annotated[list[File], Field(min_length=1), LISTED, DISTINCT]
     background: File
-    scales: Annotated[list[Annotated[float, Field(ge=1), NUMBER]], Field(min_length=1), LISTED, DISTINCT] = [
-        1.0
-    ]
+    scales: Annotated[list[Annotated[float, Field(ge=1), NUMBER]], Field(min_length=1), LISTED, DISTINCT] = [1.0]
     radius: Positive | None = None
     condition: Literal["fg", "bg", "bg_fg"] = "fg"
     size: Size | None = None

@@ -23,9 +23,7 @@ class Loader(yaml.SafeLoader):
         for key, _ in node.value:
             name, line = str(key.value), key.start_mark.line + 1
             if name in lines:
-                raise StudyError(
-                    f"the key '{name}' stands on lines {lines[name]} and {line}. Remove or rename one."
-                )
+                raise StudyError(f"the key '{name}' stands on lines {lines[name]} and {line}. Remove or rename one.")
             lines[name] = line
             if name != "<<":
                 key.tag = "tag:yaml.org,2002:str"

@@ -17,9 +17,7 @@ def _explained(name: str) -> Iterator[None]:
     try:
         yield
     except GatedRepoError:
-        raise StudyError(
-            f"{name} is gated. Accept its terms on huggingface.co, then run 'hf auth login'."
-        ) from None
+        raise StudyError(f"{name} is gated. Accept its terms on huggingface.co, then run 'hf auth login'.") from None
     except RevisionNotFoundError:
         raise StudyError(f"{name} has no such revision. Correct 'revision', or remove it.") from None
     except RemoteEntryNotFoundError:
@@ -29,16 +27,15 @@ def _explained(name: str) -> Iterator[None]:
     except Exception as error:
         raise StudyError(
             f"{name} is not a folder here, and cannot be fetched from the hub. Check its spelling and the network, "
-            f"and run 'hf auth login' if it is private or gated. ({type(error).__name__}: {str(error).strip().splitlines()[0]})"
+            f"and run 'hf auth login' if it is private or gated. ({type(error).__name__}: "
+            f"{str(error).strip().splitlines()[0]})"
         ) from None
 
 
 def fetch_small_files(name: str, revision: str | None) -> Path:
     """The folder of the snapshot, which is named after its commit."""
     with _explained(name):
-        return Path(
-            snapshot_download(name, revision=revision, allow_patterns=SMALL_FILES, ignore_patterns=["*/*"])
-        )
+        return Path(snapshot_download(name, revision=revision, allow_patterns=SMALL_FILES, ignore_patterns=["*/*"]))
 
 
 def file_size(name: str, folder: Path, file: str) -> int:

@@ -146,7 +146,7 @@ class Writer:
         resume: bool = True,
     ) -> None:
         self.path, self.frames = path, len(labels.angle)
-        settings = fingerprint(
+        self.key = settings = fingerprint(
             [FORMAT_VERSION, attributes, str(layout), [v.tolist() for v in asdict(labels).values()]]
         )
         earlier = {other: _frames_stored(other) for other in partials(path, settings) if resume}
@@ -158,7 +158,7 @@ class Writer:
             if self.stored:
                 shutil.copyfile(max(earlier, key=earlier.__getitem__), draft)
             else:
-                _lay_out(draft, labels, layout, attributes)
+                _lay_out(draft, labels, layout, {**attributes, "writer_key": settings})
             self.file = h5py.File(draft, "r+", **_OPEN_OPTIONS)
             draft.replace(self.partial)
         finally:
@@ -196,6 +196,9 @@ class Writer:
         self.commit()
         self.file.close()
         publish(self.partial, self.path)
+        with Embeddings(self.path) as final:
+            if final.attributes["writer_key"] != self.key:
+                raise StudyError("a job with other settings wrote this file at the same time. Run again.")
 
 
 def _frames_stored(path: Path) -> int:
@@ -211,9 +214,7 @@ def _lay_out(path: Path, labels: Labels, layout: Mapping[str, Any], attributes: 
     with h5py.File(path, "w", **_OPEN_OPTIONS) as file:
         file.attrs["format_version"] = FORMAT_VERSION
         for key, value in attributes.items():
-            file.attrs[key] = (
-                value if isinstance(value, str | int | float) else json.dumps(value, sort_keys=True)
-            )
+            file.attrs[key] = value if isinstance(value, str | int | float) else json.dumps(value, sort_keys=True)
         for name, column in asdict(labels).items():
             file[name] = column.astype(object).astype(h5py.string_dtype()) if name == "photo" else column
         file["frames_stored"] = 0

@@ -71,7 +71,8 @@ def plan_run(real):
         refuse(study.missing_message())
     study.inspect_models(offline=not real)
     device = study.config.device
-    cluster = workflow.non_local_exec or (workflow.dryrun and workflow.resource_settings.nodes is not None)
+    # In a dry run, the only trace of a cluster executor is that Snakemake sets use_threads for it.
+    cluster = workflow.non_local_exec or (workflow.dryrun and workflow.execution_settings.use_threads)
     gpu = device == "cuda" or (device == "auto" and (cluster or shutil.which("nvidia-smi") is not None))
     machine = Machine(gpu, CLUSTER_THREADS)
     if not cluster:
@@ -142,9 +143,7 @@ def command(rule):
         if USES_CONDA:  # the environment's own packages, and only orientprobe from ours
             python = ["env", f"PYTHONPATH={library_link()}", "python"]
         offline = ["env", "HF_HUB_OFFLINE=1"] if rule in MODEL_RULES else []
-        return shlex.join(
-            [*offline, *python, str(SCRIPTS / f"{rule}.py"), job_of(rule, wildcards).outputs[0]]
-        )
+        return shlex.join([*offline, *python, str(SCRIPTS / f"{rule}.py"), job_of(rule, wildcards).outputs[0]])
 
     return build
 
@@ -168,9 +167,7 @@ def memory(rule):
 
 
 def minutes(rule):
-    return lambda wildcards, attempt: math.ceil(10 + 3 * job_of(rule, wildcards).cost.seconds / 60) * 2 ** (
-        attempt - 1
-    )
+    return lambda wildcards, attempt: math.ceil(10 + 3 * job_of(rule, wildcards).cost.seconds / 60) * 2 ** (attempt - 1)
 
 
 def gpus(rule):

@@ -3,11 +3,11 @@ localrules:
 
 
 rule download:
+    """Fetch weights once, on the machine that has a network."""
     output:
         OUTPUTS["download"],
     log:
         "results/logs/download/{checkpoint}.log",
-    """Fetch weights once, on the machine that has a network."""
     conda:
         "../envs/cpu.yaml"
     params:

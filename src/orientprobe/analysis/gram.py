@@ -29,9 +29,7 @@ def scan(features: Any, consume: Callable[[Blocks], Result]) -> list[Result]:
     frames, columns = features.shape
     chunks = getattr(features, "chunks", None)
     # Whole chunks are the cheapest read; other layouts pay for each row, so they get wider reads.
-    slab = (
-        CHUNK_COLUMNS if chunks and CHUNK_COLUMNS % chunks[1] == 0 else max(1, 1024 // frames) * CHUNK_COLUMNS
-    )
+    slab = CHUNK_COLUMNS if chunks and CHUNK_COLUMNS % chunks[1] == 0 else max(1, 1024 // frames) * CHUNK_COLUMNS
     starts, width = range(0, columns, slab), block_width(frames)
     count = min(workers(frames), len(starts))
 

@@ -21,7 +21,8 @@ class Answer:
 
 _ROTATION = r"rotat|\bturn|\btilt|\banswer|clockwise|\bθ|theta"
 _REFUSAL = re.compile(
-    r"(?:cannot|can't|can not|could not|couldn't|unable to|not able to|impossible to|not possible|isn't possible|no way to"
+    r"(?:cannot|can't|can not|could not|couldn't|unable to|not able to|impossible to|not possible|isn't possible"
+    r"|no way to"
     r"|difficult to|hard to|not feasible to)(?: \S+){0,4}? ?(?:determin|calculat|provid|giv|tell|say|measur|know|find"
     r"|estimat|answer|comput|quantif|specif|ascertain|assess|judg|infer|identif)"
     r"|(?:not enough|insufficient|not have enough|n't have enough) (?:\w+ )?(?:information|context|data)"
@@ -52,7 +53,8 @@ _EXPLAINS = re.compile(
 )
 _DENIED = re.compile(
     r"(?:\bnot|n't|\bnor|\bneither|\bnever|rather than|instead of|(?:greater|less|more|larger|smaller|other) than"
-    r"|\b(?:multiply|divide|subtract|multiplying|dividing|subtracting)\b[^,.:=]*\b(?:by|from)|out of|full (?:\w+ )?(?:is|of|has))"
+    r"|\b(?:multiply|divide|subtract|multiplying|dividing|subtracting)\b[^,.:=]*\b(?:by|from)|out of"
+    r"|full (?:\w+ )?(?:is|of|has))"
     r"(?: (?:be|been|rotated|turned|by|at|an?|exactly|quite|equal|to))* ?$"
 )
 _ASIDE = re.compile(
@@ -62,16 +64,15 @@ _COUNTER = re.compile(r"(?:counter|anti)[- ]?clockwise|\bccw\b|\bto the left\b|\
 _DIRECTION = re.compile(rf"{_COUNTER.pattern}|clockwise|\bcw\b|\bto the right\b")
 _UNROTATED = re.compile(
     r"\b(?:is|was|has|have|are|appears?|seems?)(?: not|n't) (?:been |to be )?(?:rotated|turned)(?: at all)?"
-    r"(?: clockwise)?(?:\W*$|,| (?:when )?compared| relative| in the)|\bno (?:\w+ )?rotation\b|\b(?:have|in) the same orientation"
+    r"(?: clockwise)?(?:\W*$|,| (?:when )?compared| relative| in the)|\bno (?:\w+ )?rotation\b|\b(?:have"
+    r"|in) the same orientation"
 )
 
 
 def parse_angle(text: str) -> Answer:
     """Read the angle that `text` concludes with. A range counts as its middle."""
     plain = normalise(text)
-    if bare := re.fullmatch(
-        r"\W*?(?:(?:the )?answer(?: is)?\W+?|about |approximately )?(-?\d+(?:\.\d+)?)\W*", plain
-    ):
+    if bare := re.fullmatch(r"\W*?(?:(?:the )?answer(?: is)?\W+?|about |approximately )?(-?\d+(?:\.\d+)?)\W*", plain):
         return _answer(float(bare[1]), counter=False)
     sentences = [part.strip() for part in re.split(r"(?<=[.!?])\s+|\n+", plain) if part.strip()]
     # A long text that stops mid-sentence ran out of tokens. What it had reached was working, not its conclusion.
@@ -81,19 +82,11 @@ def parse_angle(text: str) -> Answer:
     for index in reversed(range(len(sentences) - cut_off)):
         sentence = _PREMISE.sub(" ", sentences[index])
         refusal = _REFUSAL.search(sentence)
-        supposed = (
-            index > 0 and re.match("in th(is|at) case", sentence) and _CONDITION.match(sentences[index - 1])
-        )
+        supposed = index > 0 and re.match("in th(is|at) case", sentence) and _CONDITION.match(sentences[index - 1])
         conditional = supposed or _CONDITION.match(sentence) or _METHOD.search(sentence)
-        said = (
-            None
-            if conditional or sentence.endswith("?")
-            else _stated(sentence[refusal.end() if refusal else 0 :])
-        )
+        said = None if conditional or sentence.endswith("?") else _stated(sentence[refusal.end() if refusal else 0 :])
         if said:
-            about_rotation = (
-                re.search(_ROTATION, sentence) or _CONCLUDES.match(sentence) or len(sentences) == 1
-            )
+            about_rotation = re.search(_ROTATION, sentence) or _CONCLUDES.match(sentence) or len(sentences) == 1
             # A caveat after a stated rotation does not take it back; a refusal after working does.
             if refused and not (about_rotation and len(sentences) <= 3):
                 break
@@ -149,9 +142,7 @@ def _stated(sentence: str) -> Quantity | None:
 
 def _in_sum(sentence: str, quantity: Quantity) -> bool:
     before, after = sentence[: quantity.start], sentence[quantity.end :]
-    return bool(
-        re.search(r"(?:[+*/×]|\S -|(?:sin|cos|tan)\() ?$", before) or re.match(r" ?[+*/×]| - \d", after)
-    )
+    return bool(re.search(r"(?:[+*/×]|\S -|(?:sin|cos|tan)\() ?$", before) or re.match(r" ?[+*/×]| - \d", after))
 
 
 def _directed(said: Quantity, sentence: str, later: list[str]) -> Answer:
@@ -163,11 +154,7 @@ def _directed(said: Quantity, sentence: str, later: list[str]) -> Answer:
         for part in later
         if re.search(r"rotation is|direction", part) and not re.search(r"\d|\bnot\b|\bor\b", part)
     ]
-    words = [
-        *_DIRECTION.findall(after),
-        *reversed(_DIRECTION.findall(before)),
-        *_DIRECTION.findall(" ".join(remarks)),
-    ]
+    words = [*_DIRECTION.findall(after), *reversed(_DIRECTION.findall(before)), *_DIRECTION.findall(" ".join(remarks))]
     return _answer(said.degrees, counter=bool(words and _COUNTER.fullmatch(words[0])))
 
 

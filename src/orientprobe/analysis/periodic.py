@@ -16,9 +16,7 @@ from orientprobe.config import Probe as ProbeSettings
 from orientprobe.store import Labels
 
 
-def periodic_errors(
-    features: Any, labels: Labels, period: float, settings: ProbeSettings
-) -> dict[str, Any] | None:
+def periodic_errors(features: Any, labels: Labels, period: float, settings: ProbeSettings) -> dict[str, Any] | None:
     """Absolute errors on a random split that keeps repeats together. None if too few angles are distinct."""
     stretch = 360 / period
     angle = labels.angle if period == 360 else on_circle(labels.angle * stretch)
@@ -26,9 +24,4 @@ def periodic_errors(
         return None
     fold = random_fold(angle, labels.photo, settings)
     errors, chance = fit_folds(features, angle, [fold])[0].errors, chance_errors(angle)[fold.test]
-    return {
-        "period": period,
-        "errors": np.abs(errors) / stretch,
-        "chance": chance / stretch,
-        "units": angle[fold.test],
-    }
+    return {"period": period, "errors": np.abs(errors) / stretch, "chance": chance / stretch, "units": angle[fold.test]}

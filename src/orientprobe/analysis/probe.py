@@ -62,15 +62,9 @@ def fit_probe(features: Any, angles: ArrayLike, test: ArrayLike | None = None) -
         raise StudyError(f"{len(labels):,} frames is past the limit of {MAX_FRAMES:,}. Use fewer.")
     every = np.arange(len(labels))
     try:
-        rows = (
-            random_test_rows(labels, ProbeSettings())
-            if test is None
-            else np.atleast_1d(every[np.asarray(test)])
-        )
+        rows = random_test_rows(labels, ProbeSettings()) if test is None else np.atleast_1d(every[np.asarray(test)])
     except IndexError:
-        raise StudyError(
-            f"test must hold one or more row numbers below {len(labels)}, or be a mask."
-        ) from None
+        raise StudyError(f"test must hold one or more row numbers below {len(labels)}, or be a mask.") from None
     train = np.setdiff1d(every, rows)
     if len(np.unique(on_circle(labels[train]))) < 3:
         raise StudyError("Fewer than 3 distinct angles are left to train on. Add frames, or test on fewer.")
@@ -90,9 +84,7 @@ def fit_folds(
     probes: dict[int, Probe] = {}
     for precision in precisions:
         waiting = [index for index in range(len(folds)) if index not in probes]
-        rounding = (
-            4 * np.finfo(np.float32).eps / np.sqrt(columns / block_width(frames)) * (precision is np.float32)
-        )
+        rounding = 4 * np.finfo(np.float32).eps / np.sqrt(columns / block_width(frames)) * (precision is np.float32)
         for start in range(0, len(waiting), at_once):
             batch = waiting[start : start + at_once]
             try:
@@ -108,9 +100,7 @@ def fit_folds(
     return [probes[index] for index in range(len(folds))]
 
 
-def _solve(
-    gram: np.ndarray, angles: np.ndarray, fold: Fold, shuffles: int, seed: int, rounding: float
-) -> Probe | None:
+def _solve(gram: np.ndarray, angles: np.ndarray, fold: Fold, shuffles: int, seed: int, rounding: float) -> Probe | None:
     """None if a relative error of `rounding` in the Gram matrix would matter."""
     if not np.isfinite(gram).all():
         return None
@@ -122,13 +112,10 @@ def _solve(
     alphas = ridge.choose_alphas(targets, fold.groups)
     dual = ridge.dual(targets, alphas)
     points = (ridge.cross @ dual + targets.mean(axis=0)).view(complex)
-    noise = rounding * np.median(gram.diagonal()[fold.train])
-    drift = np.degrees(noise * ridge.sensitivity(dual[:, :2], alphas[:2].min()))
-    if (
-        noise * np.sqrt(len(gram)) > 0.02 * ridge.values[0]
-        or (drift > ROUNDING_LIMIT * np.abs(points[:, 0])).any()
-    ):
-        return None
+    if noise := rounding * np.median(gram.diagonal()[fold.train]):
+        drift = np.degrees(noise * ridge.sensitivity(dual[:, :2], alphas[:2].min()))
+        if noise * np.sqrt(len(gram)) > 0.02 * ridge.values[0] or (drift > ROUNDING_LIMIT * np.abs(points[:, 0])).any():
+            return None
     distances = gram.diagonal()[fold.train] - 2 * gram[np.ix_(fold.test, fold.train)]
     return Probe(
         fold=fold,

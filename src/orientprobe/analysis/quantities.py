@@ -11,7 +11,10 @@ class Quantity(NamedTuple):
     end: int
 
 
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
+_SMALL = (
+    "zero one two three four five six seven eight nine ten "
+    "eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
+)
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {word: value for value, word in enumerate(_SMALL.split())} | {
     word: 10 * value for value, word in enumerate(_TENS.split(), start=2)
@@ -24,11 +27,14 @@ _NUMBER = r"(?:\d+(?:\.\d+)?|\.\d+)"
 _DEGREES = r"(?: ?°|[ -]?deg(?:rees?|s)?\b)"
 _TURNS = {"quarter": 90, "half": 180, "eighth": 45, "three quarter": 270}
 _QUANTITY = re.compile(
-    rf"(?<![\w.])(?:between (?P<from>-?{_NUMBER}){_DEGREES}? and |(?<!from )(?P<low>-?{_NUMBER}){_DEGREES}?(?: ?- ?| to )"
+    rf"(?<![\w.])(?:between (?P<from>-?{_NUMBER}){_DEGREES}? and "
+    rf"|(?<!from )(?P<low>-?{_NUMBER}){_DEGREES}?(?: ?- ?| to )"
     rf"|(?P<either>{_NUMBER}) or )?(?P<degrees>-?{_NUMBER})(?:{_DEGREES}|(?= (?:counter|anti)?[- ]?clockwise))"
-    rf"|(?<![\w.])(?P<sign>-)?(?:(?P<times>{_NUMBER})(?:/(?P<under>[1-9]\d*))? ?\*? ?)?π(?: ?/ ?(?P<over>[1-9]\d*))?(?: rad(?:ians?)?\b)?"
+    rf"|(?<![\w.])(?P<sign>-)?(?:(?P<times>{_NUMBER})(?:/(?P<under>[1-9]\d*))? ?\*? ?)?π(?: ?/ "
+    r"?(?P<over>[1-9]\d*))?(?: rad(?:ians?)?\b)?"
     rf"|(?<![\w./])(?P<radians>-?{_NUMBER}) ?rad(?:ians?)?\b"
-    r"|\b(?P<turn>three[ -]quarter|quarter|half|eighth)s?[ -](?:of )?(?:an? )?(?:full )?(?:turn|rotation|circle|revolution)"
+    r"|\b(?P<turn>three[ -]quarter|quarter|half|eighth)s?[ -](?:of )?(?:an? )?(?:full )?(?:turn|rotation|circle"
+    r"|revolution)"
 )
 _SPELLINGS = (
     (r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"\1/\2"),

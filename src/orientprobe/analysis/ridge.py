@@ -32,9 +32,7 @@ class Ridge:
         for size in np.unique(sizes):
             members = ordered[sizes[group_of[ordered]] == size].reshape(-1, size)
             # A few groups at a time, which keeps them in cache across the alphas.
-            for rows in np.array_split(
-                members, min(len(members), 1 + members.size * len(self.values) // 2**16)
-            ):
+            for rows in np.array_split(members, min(len(members), 1 + members.size * len(self.values) // 2**16)):
                 vectors = self.vectors[rows]
                 for index, spectrum in enumerate(inverse):
                     weighted = vectors * spectrum

@@ -34,9 +34,7 @@ def random_test_rows(angle: np.ndarray, settings: ProbeSettings) -> np.ndarray:
     circle = on_circle(angle)
     distinct = list(dict.fromkeys(circle[np.argsort(angle, kind="stable")].tolist()))
     chosen = np.random.RandomState(settings.seed).permutation(len(distinct))
-    return np.flatnonzero(
-        np.isin(circle, np.take(distinct, chosen[: math.ceil(settings.test_size * len(distinct))]))
-    )
+    return np.flatnonzero(np.isin(circle, np.take(distinct, chosen[: math.ceil(settings.test_size * len(distinct))])))
 
 
 def random_fold(angle: np.ndarray, photo: np.ndarray, settings: ProbeSettings) -> Fold:
@@ -105,7 +103,9 @@ def unseen_rows(trained_angles: np.ndarray, angles: np.ndarray) -> np.ndarray:
 def substitution_frames(
     angle: np.ndarray, photo: np.ndarray, test: np.ndarray, asked: Substitution
 ) -> tuple[int, list[int]]:
-    """The rows of the anchor and the targets, all of one photo. By default, six test frames and the first other frame."""
+    """The rows of the anchor and the targets, all of one photo. By default, six test frames and the first other
+    frame.
+    """
     rows = np.flatnonzero(photo == photo[test[0]])
     rows = rows[np.unique(angle[rows], return_index=True)[1]]
 

@@ -13,9 +13,7 @@ from orientprobe.store import Labels
 PAIR_GAP = 90  # degrees between a pair's frames, or as near as the set allows
 
 
-def choose_pairs(
-    labels: Labels, probes: Sequence[Probe], count: int, seed: int
-) -> list[tuple[int, int, int]]:
+def choose_pairs(labels: Labels, probes: Sequence[Probe], count: int, seed: int) -> list[tuple[int, int, int]]:
     """(fold, row, other row): a test frame, and a frame of the same photo a quarter turn away."""
     random = np.random.default_rng(seed)
     tested = [(index, int(row)) for index, probe in enumerate(probes) for row in probe.fold.test]
@@ -25,9 +23,7 @@ def choose_pairs(
         others = random.permutation(np.flatnonzero(labels.photo == labels.photo[row]))
         gaps = np.abs(wrap(labels.angle[others] - labels.angle[row]))
         if gaps.any():
-            pairs.append(
-                (fold, row, int(others[np.where(gaps > 0, np.abs(gaps - PAIR_GAP), np.inf).argmin()]))
-            )
+            pairs.append((fold, row, int(others[np.where(gaps > 0, np.abs(gaps - PAIR_GAP), np.inf).argmin()])))
     return pairs
 
 
@@ -45,9 +41,7 @@ def steering_plan(
         both = np.stack([weights.standardised.real, weights.standardised.imag])
         inverses.append(np.linalg.pinv(both @ both.T))
         directions.append(both.astype(np.float32))
-        deviations.append(
-            np.divide(1, weights.scale, out=np.zeros(both.shape[1], np.float32), where=weights.scale > 0)
-        )
+        deviations.append(np.divide(1, weights.scale, out=np.zeros(both.shape[1], np.float32), where=weights.scale > 0))
     amounts = []
     for fold, row, other in pairs:
         gap = to_plane(labels.angle[other]) - probes[fold].points[probes[fold].fold.test == row][0]
@@ -69,9 +63,7 @@ def steering_effect(
     if not conclusive:
         verdict = "inconclusive"
     else:
-        verdict = (
-            "used" if beyond_random.low > 0 else "opposed" if beyond_random.high < 0 else "indistinguishable"
-        )
+        verdict = "used" if beyond_random.low > 0 else "opposed" if beyond_random.high < 0 else "indistinguishable"
     return {
         "n_pairs": len(swap),
         "swap": whole.mean,

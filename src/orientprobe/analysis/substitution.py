@@ -61,21 +61,14 @@ def substitution_curves(
             for name, order in zip(ORDERS, orders, strict=True):
                 points, needed = _follow(steps, order, start, counts)
                 share = np.count_nonzero(varies.take(order[:needed])) / varying
-                curve = {
-                    "n": counts,
-                    "predicted": from_plane(points / turn),
-                    "needed": needed,
-                    "share": share,
-                }
+                curve = {"n": counts, "predicted": from_plane(points / turn), "needed": needed, "share": share}
                 found.append({"order": name, "target": angle, **curve})
             return found
 
         return [curve for found in pool.map(curves, targets) for curve in found]
 
 
-def _follow(
-    steps: np.ndarray, order: np.ndarray, start: complex, counts: np.ndarray
-) -> tuple[np.ndarray, int]:
+def _follow(steps: np.ndarray, order: np.ndarray, start: complex, counts: np.ndarray) -> tuple[np.ndarray, int]:
     """The running sum at `counts`, and the n from which it stays within tolerance of the real axis."""
     slope = np.tan(TOLERANCE * abs(np.angle(start)))
     points, needed, reached = np.full(len(counts), start), int(slope > 0), start

@@ -26,21 +26,14 @@ class Question:
 
 
 def ask(
-    runner: Runner,
-    stimuli: Embeddings,
-    question: Question,
-    path: Path,
-    settings: str,
-    batch_size: int | None = None,
+    runner: Runner, stimuli: Embeddings, question: Question, path: Path, settings: str, batch_size: int | None = None
 ) -> None:
     provenance, labels = runner.provenance(), stimuli.labels
     writer = AnswerWriter(path, {"settings": settings, **provenance, **asdict(question)})
 
     def answer(rows: list[int], frames: list[Pixels]) -> list[dict[str, Any]]:
         reading = Reading(runner, frames)
-        likelihoods = (
-            reading.log_likelihoods(question.candidates).tolist() if question.candidates else [[]] * len(rows)
-        )
+        likelihoods = reading.log_likelihoods(question.candidates).tolist() if question.candidates else [[]] * len(rows)
         seeds = [question.seed * 2**20 + row for row in rows]
         said = reading.answers(question.max_new_tokens, question.temperature, seeds)
         return [
@@ -60,9 +53,7 @@ def ask(
     @torch.inference_mode()
     def prime(_: list[Pixels]) -> None:
         for reference in runner.reference:
-            runner.family.encode(
-                runner.model, {key: value.to(runner.device) for key, value in reference.items()}
-            )
+            runner.family.encode(runner.model, {key: value.to(runner.device) for key, value in reference.items()})
 
     for _, answers in run_batches(
         runner, stimuli, question.rows[writer.stored :], batch_size or BATCH_SIZE, answer, prime

@@ -16,9 +16,7 @@ def choose_device(setting: str) -> torch.device:
     if setting == "cpu" or not (given or torch.cuda.is_available()):
         return torch.device("cpu")
     try:
-        torch.ones(
-            1, device="cuda"
-        ).sum().item()  # a GPU can be listed and still have no kernels for this torch
+        torch.ones(1, device="cuda").sum().item()  # a GPU can be listed and still have no kernels for this torch
     except (RuntimeError, AssertionError) as error:
         raise StudyError(
             f"This job was given a GPU and cannot use it: {str(error).splitlines()[0]} (torch {torch.__version__}). "

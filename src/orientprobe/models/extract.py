@@ -19,9 +19,7 @@ BATCH_BYTES = 2**28
 
 def _to_numpy(name: str, tensor: torch.Tensor) -> np.ndarray:
     if not all(bound.isfinite() for bound in tensor.aminmax()):
-        raise StudyError(
-            f"The features at '{name}' hold NaN or infinity. Set 'dtype: float32', or check the weights."
-        )
+        raise StudyError(f"The features at '{name}' hold NaN or infinity. Set 'dtype: float32', or check the weights.")
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).cpu().numpy()
 
 
@@ -61,9 +59,7 @@ def extract(
     size = batch_size or _batch_size(runner, sample)
     with ThreadPoolExecutor(1) as disk:
         writing: Future[None] = disk.submit(writer.commit)
-        batches = run_batches(
-            runner, stimuli, distinct, size, lambda _, frames: encode(frames), encode, primed_row=0
-        )
+        batches = run_batches(runner, stimuli, distinct, size, lambda _, frames: encode(frames), encode, primed_row=0)
         for rows, blocks in batches:
             writing.result()
             writing = disk.submit(store, rows, blocks)

@@ -25,36 +25,26 @@ def describe_model(family: Family, folder: Path) -> dict[str, Any]:
     return {
         "family": family.name,
         "parameters": model.num_parameters(),
-        "vision_parameters": sum(
-            weight.numel() for name, weight in model.named_parameters() if name in vision
-        ),
+        "vision_parameters": sum(weight.numel() for name, weight in model.named_parameters() if name in vision),
         "vision_blocks": len(blocks_of(family.tower(model))),
         "language_layers": len(blocks_of(family.language_model(model))),
         "language_width": getattr(text, "hidden_size", 0) if has_language else 0,
         "can_answer": bool(
-            has_language
-            and not family.config.is_encoder_decoder
-            and family.load_processor(folder).chat_template
+            has_language and not family.config.is_encoder_decoder and family.load_processor(folder).chat_template
         ),
         "refused_dtypes": family.refused_dtypes,
     }
 
 
-def describe_view(
-    family: Family, folder: Path, facts: Mapping[str, Any], view: Mapping[str, Any]
-) -> dict[str, Any]:
+def describe_view(family: Family, folder: Path, facts: Mapping[str, Any], view: Mapping[str, Any]) -> dict[str, Any]:
     """The shapes for one way of showing frames: their size, how many a prompt, the processor's settings, the taps."""
     model = empty_model(family, whole=facts["language_layers"] > 0)
     wanted = resolve_taps(family, model, view["taps"])
     vision = {name: tap for name, tap in wanted.items() if tap.place in VISION_PLACES}
-    vision |= resolve_taps(
-        family, model, ["encoder", "vision.0", *["projector"] * (facts["language_layers"] > 0)]
-    )
+    vision |= resolve_taps(family, model, ["encoder", "vision.0", *["projector"] * (facts["language_layers"] > 0)])
     _stand_in_weights(family, model, vision)
     runner = Runner(family, model, Setup(str(folder), view["images"], processor=view["processor"]))
-    reference, *pictures = np.random.default_rng(0).integers(
-        256, size=(3, *view["size"][::-1], 3), dtype=np.uint8
-    )
+    reference, *pictures = np.random.default_rng(0).integers(256, size=(3, *view["size"][::-1], 3), dtype=np.uint8)
     frames = [runner.pixels(picture) for picture in pictures]
 
     runner.start_photo(reference)
@@ -79,9 +69,7 @@ def describe_view(
     for name, tap in wanted.items():
         if name not in vision:
             if not facts["can_answer"]:
-                raise StudyError(
-                    f"taps: '{name}' needs a chat template, which this checkpoint lacks. Remove the tap."
-                )
+                raise StudyError(f"taps: '{name}' needs a chat template, which this checkpoint lacks. Remove the tap.")
             width = getattr(tap.module, "out_features", facts["language_width"])
             shapes[name] = [width] if tap.place == "last_token" else [image_tokens, width]
     return {
@@ -93,7 +81,9 @@ def describe_view(
 
 
 def _stand_in_weights(family: Family, model: nn.Module, taps: Mapping[str, Tap]) -> None:
-    """Give the vision side random weights, but have most blocks hand on the last one's output, which has their shape."""
+    """Give the vision side random weights, but have most blocks hand on the last one's output, which has their
+    shape.
+    """
     blocks, tapped = blocks_of(family.tower(model)), {tap.module for tap in taps.values()}
     latest: dict[str, Any] = {}
     skipped: set[nn.Module] = set()

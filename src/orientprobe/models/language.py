@@ -45,9 +45,7 @@ class Reading:
                 )
         likelihoods = torch.stack(columns, dim=1).cpu()
         if not likelihoods.isfinite().all():
-            raise StudyError(
-                "The model's logits hold NaN or infinity. Set 'dtype: float32', or check the weights."
-            )
+            raise StudyError("The model's logits hold NaN or infinity. Set 'dtype: float32', or check the weights.")
         return likelihoods
 
     @torch.inference_mode()
@@ -57,9 +55,7 @@ class Reading:
 
         def sample(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
             # The largest of logit / T plus Gumbel noise is a draw from the softmax.
-            noise = torch.stack(
-                [torch.empty_like(scores[0]).exponential_(generator=source) for source in generators]
-            )
+            noise = torch.stack([torch.empty_like(scores[0]).exponential_(generator=source) for source in generators])
             return scores / temperature - noise.log()
 
         tokens = self.model.generate(

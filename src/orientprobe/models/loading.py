@@ -64,9 +64,7 @@ def weight_files(folder: Path) -> dict[str, str]:
 
 def _open(path: Path) -> Any:
     if not path.exists():
-        raise StudyError(
-            f"{path} is missing. Download it again. Only safetensors are read, never pickled weights."
-        )
+        raise StudyError(f"{path} is missing. Download it again. Only safetensors are read, never pickled weights.")
     try:
         return safe_open(path, framework="pt")
     except SafetensorError as error:
@@ -79,14 +77,10 @@ def vision_files(family: Family, files: Mapping[str, str]) -> dict[str, str]:
     transforms, state = get_model_conversion_mapping(model), model.state_dict()
     renamings = [transform for transform in transforms if isinstance(transform, WeightRenaming)]
     converters = [transform for transform in transforms if isinstance(transform, WeightConverter)]
-    renamed = {
-        key: rename_source_key(key, renamings, converters, model.base_model_prefix, state) for key in files
-    }
+    renamed = {key: rename_source_key(key, renamings, converters, model.base_model_prefix, state) for key in files}
     names = {key: key if key in state else name for key, (name, _) in renamed.items()}
     wanted = vision_names(family, model)
-    if not any(
-        converter for _, converter in renamed.values()
-    ):  # a converter makes several weights of one key
+    if not any(converter for _, converter in renamed.values()):  # a converter makes several weights of one key
         _refuse_missing(wanted - set(names.values()))
     wanted |= {name for name, _ in model.named_buffers()}
     return {key: file for key, file in files.items() if names[key] in wanted}
@@ -101,12 +95,7 @@ def _refuse_missing(missing: Iterable[str]) -> None:
 
 
 def load_model(
-    family: Family,
-    folder: Path,
-    device: torch.device,
-    dtype: torch.dtype,
-    whole: bool,
-    quantize: str | None = None,
+    family: Family, folder: Path, device: torch.device, dtype: torch.dtype, whole: bool, quantize: str | None = None
 ) -> nn.Module:
     """The whole model, or its vision side alone. Weights are cast as they load, which spares rotary buffers."""
     options = {"config": _config(family, whole), "dtype": dtype, "output_loading_info": True}
@@ -118,9 +107,7 @@ def load_model(
         for name in set(weight_files(folder).values()):
             _open(folder / name)
         quantization = {"quantization_config": _quantization(family, quantize, dtype)} if quantize else {}
-        model, report = family.model_class.from_pretrained(
-            folder, use_safetensors=True, **options, **quantization
-        )
+        model, report = family.model_class.from_pretrained(folder, use_safetensors=True, **options, **quantization)
     else:
         keys = vision_files(family, weight_files(folder))
         opened = {name: _open(folder / name) for name in set(keys.values())}
@@ -137,13 +124,9 @@ def load_model(
 def _check_placement(model: nn.Module, vision: set[str], device: torch.device) -> None:
     for name, weight in model.named_parameters():
         if weight.device.type != device.type:
-            raise StudyError(
-                "The model does not fit on the GPU. Set 'quantize: 4bit', or ask for a larger card."
-            )
+            raise StudyError("The model does not fit on the GPU. Set 'quantize: 4bit', or ask for a larger card.")
         if name in vision and not weight.is_floating_point():
-            raise StudyError(
-                f"{name} on the vision side was quantised, which changes features. Remove 'quantize'."
-            )
+            raise StudyError(f"{name} on the vision side was quantised, which changes features. Remove 'quantize'.")
 
 
 def _quantization(family: Family, bits: str, dtype: torch.dtype) -> BitsAndBytesConfig:
@@ -159,9 +142,7 @@ def _quantization(family: Family, bits: str, dtype: torch.dtype) -> BitsAndBytes
     )
 
 
-def untrained_model(
-    family: Family, device: torch.device, dtype: torch.dtype, whole: bool, seed: int
-) -> nn.Module:
+def untrained_model(family: Family, device: torch.device, dtype: torch.dtype, whole: bool, seed: int) -> nn.Module:
     torch.manual_seed(seed)
     with device:
         model = family.model_class._from_config(_config(family, whole), dtype=dtype)

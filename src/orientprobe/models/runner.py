@@ -51,9 +51,7 @@ class Runner:
         self.overrides = family.processor_defaults | setup.processor
         known = self.image_processor.valid_kwargs.__annotations__
         for key in self.overrides.keys() - known.keys():
-            raise StudyError(
-                f"processor: this model's processor has no setting '{key}'. {suggestion(key, known)}"
-            )
+            raise StudyError(f"processor: this model's processor has no setting '{key}'. {suggestion(key, known)}")
         self.options = family.image_options(self.processor) | self.overrides
         self.image_keys = family.image_keys(model)
         self.tiles = TileCache(family.tower(model))
@@ -80,11 +78,7 @@ class Runner:
             "images": setup.images,
             "dtype": str(self.model.dtype).removeprefix("torch."),
             "device": device_name(self.device),
-            "preprocessing": {
-                "backend": "torchvision",
-                "class": type(self.image_processor).__name__,
-                **self.overrides,
-            },
+            "preprocessing": {"backend": "torchvision", "class": type(self.image_processor).__name__, **self.overrides},
             "versions": {name: version(name) for name in ("torch", "torchvision", "transformers")},
         } | {key: value for key, value in optional.items() if value is not None}
 
@@ -121,9 +115,7 @@ class Runner:
         self.reference = [self.pixels(reference)] * (self.setup.images - 1)
         if self.setup.prompt is not None and not self.text:
             inputs = self.whole_prompt([reference] * self.setup.images)
-            self.text = {
-                key: value.to(self.device) for key, value in inputs.items() if key not in self.image_keys
-            }
+            self.text = {key: value.to(self.device) for key, value in inputs.items() if key not in self.image_keys}
 
     def inputs(self, frames: Sequence[Pixels]) -> Pixels:
         reference = [{key: value.to(self.device) for key, value in image.items()} for image in self.reference]
@@ -147,9 +139,7 @@ class Runner:
                 found[name] = tensor[:, self.image_positions]
             else:  # copied, since a model may go on to change it in place
                 found[name] = (tensor if tap.place == "tower" else self.tiles.fresh_part(tensor)).clone()
-            if tap.place != "tower" and all(
-                key in found or other.place == "tower" for key, other in taps.items()
-            ):
+            if tap.place != "tower" and all(key in found or other.place == "tower" for key, other in taps.items()):
                 raise _AllCollected
 
         with ExitStack() as hooks, suppress(_AllCollected):

@@ -27,12 +27,7 @@ def likelihoods_with(
 
 
 def steer(
-    runner: Runner,
-    stimuli: Embeddings,
-    tap_name: str,
-    plan: Mapping[str, np.ndarray],
-    random_steps: int,
-    seed: int,
+    runner: Runner, stimuli: Embeddings, tap_name: str, plan: Mapping[str, np.ndarray], random_steps: int, seed: int
 ) -> list[dict[str, Any]]:
     """For each pair, how far each kind of step moves the log-odds toward the other frame's angle."""
     taps = resolve_taps(runner.family, runner.model, [tap_name])
@@ -57,11 +52,6 @@ def steer(
         change = odds - odds[0]
         results.append(
             {"photo": labels.photo[row], "angle": angles[0], "other_angle": angles[1], "log_odds": odds[0]}
-            | {
-                "swap": change[1],
-                "probe": change[2],
-                "random": change[3:].mean(),
-                "step_norm": np.linalg.norm(step),
-            }
+            | {"swap": change[1], "probe": change[2], "random": change[3:].mean(), "step_norm": np.linalg.norm(step)}
         )
     return results

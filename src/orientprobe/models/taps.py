@@ -38,9 +38,7 @@ class Tap:
 def blocks_of(part: nn.Module | None) -> list[nn.Module]:
     """A tower's blocks or a language model's layers: its largest list of modules."""
     lists = [module for module in part.modules() if isinstance(module, nn.ModuleList)] if part else []
-    return list(
-        max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()), default=[])
-    )
+    return list(max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()), default=[]))
 
 
 def resolve_taps(family: Family, model: nn.Module, names: Iterable[str]) -> dict[str, Tap]:
@@ -62,9 +60,7 @@ def resolve_taps(family: Family, model: nn.Module, names: Iterable[str]) -> dict
     for index, layer in enumerate(blocks_of(language)):
         known |= {f"llm.{index}": Tap(layer, "image_tokens"), f"answer.{index}": Tap(layer, "last_token")}
     modules = {
-        path: module
-        for path, module in model.named_modules()
-        if path and module is not getattr(model, "lm_head", None)
+        path: module for path, module in model.named_modules() if path and module is not getattr(model, "lm_head", None)
     }
 
     taps = {}
@@ -82,9 +78,7 @@ def resolve_taps(family: Family, model: nn.Module, names: Iterable[str]) -> dict
         elif NUMBERED_TAP.fullmatch(name) and siblings:
             raise StudyError(f"taps: there is no '{name}'. This model has {siblings[0]} to {siblings[-1]}.")
         elif NUMBERED_TAP.fullmatch(name) or name == "projector":
-            raise StudyError(
-                f"taps: there is no '{name}', since this model has no such part. Use encoder or vision.N."
-            )
+            raise StudyError(f"taps: there is no '{name}', since this model has no such part. Use encoder or vision.N.")
         else:
             raise StudyError(f"taps: there is no '{name}'. {suggestion(name, [*known, *modules])}")
     return taps

@@ -56,9 +56,7 @@ class TileCache:
         checksums = tiles.contiguous().view(torch.int16).sum(dim=1, dtype=torch.int16).tolist()
         for position, (checksum, tile) in enumerate(zip(checksums, tiles, strict=True)):
             alike = (
-                place
-                for place, (sum_, other) in enumerate(known)
-                if sum_ == checksum and torch.equal(other, tile)
+                place for place, (sum_, other) in enumerate(known) if sum_ == checksum and torch.equal(other, tile)
             )
             self.index.append(next(alike, len(known)))
             if self.index[-1] == len(known):

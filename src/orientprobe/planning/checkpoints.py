@@ -68,9 +68,7 @@ class Checkpoint:
         if not self.local:
             return self.facts.get("revision", "unknown")
         used = {
-            name: digest
-            for name, digest in self.digests.items()
-            if name in weights or name.endswith(SMALL_SUFFIXES)
+            name: digest for name, digest in self.digests.items() if name in weights or name.endswith(SMALL_SUFFIXES)
         }
         return fingerprint(used)
 
@@ -80,15 +78,11 @@ class Checkpoint:
 
 def complete_facts(wanted: Sequence[tuple[str, Checkpoint, dict[str, Any]]], offline: bool) -> None:
     """Inspect each (model name, checkpoint, view) that is new. Offline, use shipped facts for what is not on disk."""
-    with ProcessPoolExecutor(
-        1, get_context("spawn")
-    ) as pool:  # so that torch stays out of Snakemake's process
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # so that torch stays out of Snakemake's process
         for name, checkpoint, view in wanted:
             if canonical(view) in checkpoint.facts.get("views", {}):
                 continue
-            if offline and not (
-                checkpoint.local or (checkpoint.facts_path.exists() and checkpoint.folder.is_dir())
-            ):
+            if offline and not (checkpoint.local or (checkpoint.facts_path.exists() and checkpoint.folder.is_dir())):
                 checkpoint.facts = checkpoint.facts or read_json(SHIPPED).get(checkpoint.slug, {})
                 continue
             try:
@@ -115,8 +109,7 @@ def inspect_checkpoint(checkpoint: Checkpoint, view: dict[str, Any]) -> dict[str
             else:
                 files = vision = {loading.SINGLE}
             sizes = {
-                name: 0 if checkpoint.local else hub.file_size(checkpoint.name, folder, name)
-                for name in sorted(files)
+                name: 0 if checkpoint.local else hub.file_size(checkpoint.name, folder, name) for name in sorted(files)
             }
             facts |= {"files": sizes, "vision_files": sorted(vision)}
         facts["views"][canonical(view)] = inspection.describe_view(family, folder, facts, view)

@@ -56,8 +56,7 @@ def model_cost(
     language = facts["parameters"] - facts["vision_parameters"] if prompts else 0
     # Two operations a weight and token, and a quarter more for attention.
     flops = 2.5 * (
-        facts["vision_parameters"] * view["tokens_encoded"] * frames
-        + language * view["prompt_tokens"] * prompts
+        facts["vision_parameters"] * view["tokens_encoded"] * frames + language * view["prompt_tokens"] * prompts
     )
     core_seconds = flops / CORE_FLOPS[width] + steps * language * width / CORE_MEMORY_RATE + 0.005 * frames
     weights, disk = (facts["vision_parameters"] + language) * width, frames * stored * width

@@ -11,13 +11,7 @@ from orientprobe.angles import covered_arc
 from orientprobe.config import LANGUAGE_TAP, main_taps
 from orientprobe.errors import StudyError
 from orientprobe.files import canonical, fingerprint
-from orientprobe.planning.costs import (
-    Machine,
-    analysis_cost,
-    features_of,
-    model_cost,
-    stimuli_cost,
-)
+from orientprobe.planning.costs import Machine, analysis_cost, features_of, model_cost, stimuli_cost
 from orientprobe.planning.job import FIGURES, OUTPUTS, TABLE_FILES, VERSIONS, Cost, Job
 from orientprobe.planning.study import SurveyedStudy
 from orientprobe.prompts import prompt_for
@@ -38,9 +32,7 @@ class JobList:
         self.jobs: dict[str, Job] = {}
         self.widths: dict[Place, dict[str, int]] = {}  # the features of each tap, where known
         self.sets: list[dict[str, Any]] = []
-        self.results: list[
-            dict[str, Any]
-        ] = []  # where the tables find each model's files for a set and scale
+        self.results: list[dict[str, Any]] = []  # where the tables find each model's files for a set and scale
         for name, recipes in study.recipes.items():
             for scale, recipe in recipes.items():
                 self._add_set(name, scale, recipe)
@@ -63,9 +55,7 @@ class JobList:
     ) -> str:
         """`settings` and `inputs` decide the output. `context` also reaches the script, and may change freely."""
         output = output_of(rule, place)
-        stamp = fingerprint(
-            [rule, VERSIONS[rule], settings, [self.jobs[path].fingerprint for path in inputs]]
-        )
+        stamp = fingerprint([rule, VERSIONS[rule], settings, [self.jobs[path].fingerprint for path in inputs]])
         model = "" if place[0] == PIXELS else place[0].removeprefix(UNTRAINED)
         self.jobs[output] = Job(rule, [output], list(inputs), settings | (context or {}), stamp, model, cost)
         return output
@@ -79,12 +69,7 @@ class JobList:
             place, dumped = (PIXELS, each, scale), variant.model_dump()
             cost = stimuli_cost(recipe.frames, len(recipe.photos), values)
             self._add(
-                "stimuli",
-                place,
-                cost,
-                [],
-                {"content": _by_content(dumped, self.study.digests)},
-                {"recipe": dumped},
+                "stimuli", place, cost, [], {"content": _by_content(dumped, self.study.digests)}, {"recipe": dumped}
             )
             self.widths[place] = {"pixels": values} if values else {}
             self._add_analyses(place, recipe)
@@ -116,19 +101,14 @@ class JobList:
         if asked := self.config.sets[place[1]].substitution:
             labels = recipe.labels()
             try:
-                frames = substitution_frames(
-                    labels.angle, labels.photo, random_test_rows(labels.angle, probe), asked
-                )
+                frames = substitution_frames(labels.angle, labels.photo, random_test_rows(labels.angle, probe), asked)
             except StudyError as error:
                 raise StudyError(f"sets.{place[1]}.substitution: {error}") from None
             cost = analysis_cost(recipe.frames, [widths[tap] for tap in main_taps(widths)], 3, held_bytes=250)
             self._add("substitute", place, cost, embeddings, self._split() | {"frames": frames})
 
     def _split(self) -> dict[str, Any]:
-        return {
-            "probe": self.config.probe.model_dump(include={"seed", "test_size", "cv"}),
-            "seed": self.config.seed,
-        }
+        return {"probe": self.config.probe.model_dump(include={"seed", "test_size", "cv"}), "seed": self.config.seed}
 
     def _add_model_on_set(self, place: Place, recipe: Recipe) -> None:
         name, set_name, scale = place
@@ -185,11 +165,7 @@ class JobList:
             "quantize": model.quantize if whole and not untrained else None,
             "untrained_seed": self.config.seed if untrained else None,
         }
-        where = {
-            "folder": str(checkpoint.folder),
-            "checkpoint": checkpoint.name,
-            "device": self.config.device,
-        }
+        where = {"folder": str(checkpoint.folder), "checkpoint": checkpoint.name, "device": self.config.device}
         cost = model_cost(self.machine, model, checkpoint.facts, checkpoint.view(model, recipe.size), **work)
         inputs = [output_of("stimuli", place), *inputs]
         context = {"setup": setup | where, "batch_size": model.batch_size}
@@ -256,13 +232,9 @@ class JobList:
         for kind, source in result["sources"].items() if tests else ():
             place = (source, train, scale)
             # A control is left out where it was not computed, or where its frames differ in size.
+            alike = [test for test in named if test != train and self.widths.get((source, test, scale)) is not None]
             alike = [
-                test for test in named if test != train and self.widths.get((source, test, scale)) is not None
-            ]
-            alike = [
-                test
-                for test in alike
-                if source != PIXELS or recipes[test][scale].size == recipes[train][scale].size
+                test for test in alike if source != PIXELS or recipes[test][scale].size == recipes[train][scale].size
             ]
             widths = [self.widths[place][tap] for tap in main_taps(self.widths[place])]
             cost = analysis_cost(recipes[train][scale].frames, widths, 3 + len(alike), held_bytes=120)
@@ -277,23 +249,19 @@ class JobList:
 
     def _check_pair(self, name: str, train: tuple[str, Recipe], test: tuple[str, Recipe]) -> None:
         views = [
-            self.study.checkpoints[name].view(self.config.models[name], recipe.size)
-            for _, recipe in (train, test)
+            self.study.checkpoints[name].view(self.config.models[name], recipe.size) for _, recipe in (train, test)
         ]
         for tap in main_taps(views[0]["shapes"]) if views[0] and views[1] else ():
             first, second = (" × ".join(map(str, view["shapes"][tap])) for view in views if view)
             if first != second:
                 raise StudyError(
-                    f"transfer: {name}'s features at '{tap}' have the shape {first} on {train[0]} and {second} on {test[0]}, "
-                    f"since the frames' sizes are {train[1].size} and {test[1].size}. Give both sets one 'size'."
+                    f"transfer: {name}'s features at '{tap}' have the shape {first} on {train[0]} and {second} on "
+                    f"{test[0]}, since the frames' sizes are {train[1].size} and {test[1].size}. Give both sets "
+                    "one 'size'."
                 )
         angle = train[1].labels().angle
-        if not len(
-            unseen_rows(np.delete(angle, random_test_rows(angle, self.config.probe)), test[1].labels().angle)
-        ):
-            raise StudyError(
-                f"transfer: {train[0]} trains on every angle of {test[0]}. Give both the same 'angles'."
-            )
+        if not len(unseen_rows(np.delete(angle, random_test_rows(angle, self.config.probe)), test[1].labels().angle)):
+            raise StudyError(f"transfer: {train[0]} trains on every angle of {test[0]}. Give both the same 'angles'.")
 
     def _add_summaries(self) -> None:
         inputs = [path for path, job in self.jobs.items() if job.rule not in ("download", "directions")]

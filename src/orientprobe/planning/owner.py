@@ -24,10 +24,6 @@ def take_over() -> bool:
 def _start_time(pid: int) -> int | None:
     try:
         process = psutil.Process(pid)
-        return (
-            None
-            if process.status() == psutil.STATUS_ZOMBIE
-            else round(process.create_time() - psutil.boot_time())
-        )
+        return None if process.status() == psutil.STATUS_ZOMBIE else round(process.create_time() - psutil.boot_time())
     except psutil.NoSuchProcess:
         return None

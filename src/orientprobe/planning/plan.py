@@ -31,12 +31,7 @@ def _row(name: str, jobs: Sequence[Job]) -> list[str]:
         f"{sum(cost.seconds for cost in costs if cost.gpu) / 3600:.2f}",
         f"{sum(cost.seconds * cost.threads for cost in costs if not cost.gpu) / 3600:.2f}",
     ]
-    return [
-        name,
-        f"{len(jobs):,}",
-        f"{sum(cost.frames for cost in costs):,}",
-        *(figure + unsure for figure in figures),
-    ]
+    return [name, f"{len(jobs):,}", f"{sum(cost.frames for cost in costs):,}", *(figure + unsure for figure in figures)]
 
 
 def describe_plan(waiting: Sequence[Job], models: Sequence[str], gpu: bool) -> str:
@@ -44,17 +39,17 @@ def describe_plan(waiting: Sequence[Job], models: Sequence[str], gpu: bool) -> s
         _row(name or "(stimuli, summaries)", [job for job in waiting if job.model == name])
         for name in [*sorted(models), ""]
     ]
-    table = tabulate(
-        [*rows, _row("total", waiting)], HEADERS, disable_numparse=True, colalign=["left", *["right"] * 7]
-    )
+    table = tabulate([*rows, _row("total", waiting)], HEADERS, disable_numparse=True, colalign=["left", *["right"] * 7])
     notes = [
         "Models run on GPUs." if gpu else "Models run on this machine's CPU." if waiting else "",
         f"Times are rough. They count operations, and assume {GPU_FLOPS / 1e12:.0f} TFLOP/s on a GPU (not measured), "
-        f"{CORE_FLOPS[2] / 1e9:.0f} GFLOP/s a core in bfloat16\nand {CORE_FLOPS[4] / 1e9:.0f} in float32 (measured on an AMD EPYC), "
-        f"{START_SECONDS} s to start a model job, and answers that run to max_new_tokens.",
+        f"{CORE_FLOPS[2] / 1e9:.0f} GFLOP/s a core in bfloat16\nand {CORE_FLOPS[4] / 1e9:.0f} in float32 "
+        f"(measured on an AMD EPYC), {START_SECONDS} s to start a model job, and answers that run to "
+        "max_new_tokens.",
     ]
     if not all(job.cost.known for job in waiting):
         notes.append(
-            "'?' marks what needs a checkpoint's small files or a missing picture. 'snakemake plan' fetches those files."
+            "'?' marks what needs a checkpoint's small files or a missing picture. 'snakemake plan' fetches "
+            "those files."
         )
     return "\n".join(["Plan of the work still to do:", table, *filter(None, notes)])

@@ -42,9 +42,7 @@ def pending(jobs: Mapping[str, Job]) -> dict[str, Job]:
     # Weights can vanish from the hub cache. They are fetched again only if a job needs them.
     needed = {path for job in waiting.values() for path in job.inputs}
     return waiting | {
-        name: job
-        for name, job in jobs.items()
-        if job.rule == "download" and name in needed and missing_weights(job)
+        name: job for name, job in jobs.items() if job.rule == "download" and name in needed and missing_weights(job)
     }
 
 
@@ -57,9 +55,7 @@ def run_job(work: Callable[[Job], None]) -> None:
             return
         for path in job.inputs:
             if path in jobs and not is_done(jobs[path]):
-                raise StudyError(
-                    f"{path} was made under other settings. Run snakemake again, without targets."
-                )
+                raise StudyError(f"{path} was made under other settings. Run snakemake again, without targets.")
         # Outputs appear whole, so one that exists after this was made from these settings.
         job.output.unlink(missing_ok=True)
         write_json(_record_path(job), {"fingerprint": job.fingerprint, "sizes": {}})
@@ -77,6 +73,8 @@ def run_job(work: Callable[[Job], None]) -> None:
 
 
 def _leave(status: int, message: str = "") -> None:
-    """Without Python's own clean-up: unloading torch takes a second, and HDF5 crashes on a file that it cannot write."""
+    """Without Python's own clean-up: unloading torch takes a second, and HDF5 crashes on a file that it cannot
+    write.
+    """
     print(message, end="", flush=True)
     os._exit(status)

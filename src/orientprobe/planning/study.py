@@ -15,9 +15,7 @@ class SurveyedStudy:
     def __init__(self, config: Study, folders: Sequence[Path]) -> None:
         self.config, self.folders = config, folders
         counts = {name: len(getattr(pictures, "scales", [1])) for name, pictures in config.sets.items()}
-        self.extractions = total = sum(
-            counts[name] for model in config.models for name in config.sets_of(model)
-        )
+        self.extractions = total = sum(counts[name] for model in config.models for name in config.sets_of(model))
         if total > MAX_EXTRACTIONS:
             raise StudyError(
                 f"models × sets × scales is {total:,}, past the limit of {MAX_EXTRACTIONS:,}. Split the study."
@@ -52,9 +50,7 @@ class SurveyedStudy:
             except StudyError as error:
                 raise StudyError(f"models.{name}.checkpoint: {error}") from None
             checkpoint = self.checkpoints[name] = shared.setdefault(found.slug, found)
-            sizes = {
-                recipe.size for each in self.config.sets_of(name) for recipe in self.recipes[each].values()
-            }
+            sizes = {recipe.size for each in self.config.sets_of(name) for recipe in self.recipes[each].values()}
             wanted += [(name, checkpoint, view_of(model, size)) for size in sorted(filter(None, sizes))]
         self.memo.save()
         complete_facts(wanted, offline)

@@ -52,9 +52,7 @@ def _save(folder: Path, wanted: Wanted) -> Drawn:
         figure.savefig(path, dpi=DPI, metadata={"Date": None})
     width, height = (round(100 * inches) for inches in figure.get_size_inches())
     file = path.relative_to(folder.parent).as_posix()
-    return Drawn(
-        wanted.section, wanted.title, file, base64.b64encode(bitmap.getvalue()).decode(), width, height
-    )
+    return Drawn(wanted.section, wanted.title, file, base64.b64encode(bitmap.getvalue()).decode(), width, height)
 
 
 def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
@@ -66,9 +64,7 @@ def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
 def _wanted(tables: Tables, sets: Sequence[Mapping[str, Any]]) -> Iterator[Wanted]:
     probes = main_rows(tables["probes"])
     predictions = main_rows(_where(tables["predictions"], source="trained", split="random"))
-    yield Wanted(
-        "overview", "overview", "Overview", partial(probe_plots.overview, sound_rows(probes, tables["sets"]))
-    )
+    yield Wanted("overview", "overview", "Overview", partial(probe_plots.overview, sound_rows(probes, tables["sets"])))
     for described in sets:
         place = {key: described[key] for key in ("set", "scale")}
         scores, predicted = _where(probes, **place), _where(predictions, **place)
@@ -77,14 +73,8 @@ def _wanted(tables: Tables, sets: Sequence[Mapping[str, Any]]) -> Iterator[Wante
             "stimuli": (True, partial(probe_plots.collage, described["pixels"])),
             "probes": (len(predicted), partial(probe_plots.predicted_against_true, predicted)),
             "errors": (len(predicted), partial(probe_plots.error_distribution, predicted)),
-            "arcs": (
-                scores.split.str.startswith("arc").any(),
-                partial(probe_plots.error_against_arc, scores),
-            ),
-            "substitution": (
-                len(curves),
-                partial(study_plots.substitution, curves, _where(tables["refit"], **place)),
-            ),
+            "arcs": (scores.split.str.startswith("arc").any(), partial(probe_plots.error_against_arc, scores)),
+            "substitution": (len(curves), partial(study_plots.substitution, curves, _where(tables["refit"], **place))),
             "answers": (len(frames), partial(study_plots.answers, frames, predicted)),
         }
         for section, (present, draw) in options.items():

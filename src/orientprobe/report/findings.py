@@ -55,9 +55,10 @@ def findings(tables: Tables) -> Iterator[tuple[str, str]]:
         yield (
             "arcs",
             (
-                f"On held-out arcs of {arcs[-1][3:]}°, the error is {_by_model(trained[trained.split == arcs[-1]])}. That is "
-                f"{_verdicts(comparisons[comparisons.split == arcs[-1]])}. "
-                "Arcs show only whether the features change smoothly with the angle."
+                f"On held-out arcs of {arcs[-1][3:]}°, the error is "
+                f"{_by_model(trained[trained.split == arcs[-1]])}. That is "
+                f"{_verdicts(comparisons[comparisons.split == arcs[-1]])}. Arcs show only whether the features "
+                "change smoothly with the angle."
             ),
         )
     yield "photos", _photos(trained[trained.split == "photo"], comparisons[comparisons.split == "photo"])
@@ -81,34 +82,30 @@ def findings(tables: Tables) -> Iterator[tuple[str, str]]:
 
 def _photos(rows: pd.DataFrame, comparisons: pd.DataFrame) -> str:
     if rows.empty:
-        return (
-            "No set has several photos, so this study says nothing on whether orientation as such is coded."
-        )
+        return "No set has several photos, so this study says nothing on whether orientation as such is coded."
     baselines = comparisons[comparisons.control.isin(["shuffled", "chance"])]
-    passed = (
-        (baselines.verdict == "better")
-        .groupby([baselines[key] for key in ("model", "set", "scale", "tap")])
-        .all()
-    )
+    passed = (baselines.verdict == "better").groupby([baselines[key] for key in ("model", "set", "scale", "tap")]).all()
     conclusion = (
-        f"In {passed.sum()} of {len(passed)} cases it beats both chance and shuffled labels, so there orientation is coded "
-        "in a way that carries over to new photos."
+        f"In {passed.sum()} of {len(passed)} cases it beats both chance and shuffled labels, so there orientation "
+        "is coded in a way that carries over to new photos."
         if passed.any()
-        else "It does not beat both chance and shuffled labels, so there is no sign of a code that carries over to new photos."
+        else (
+            "It does not beat both chance and shuffled labels, so there is no sign of a code that carries over "
+            "to new photos."
+        )
     )
-    return f"On held-out photos, the error is {_by_model(rows)} (chance: {_span(rows.chance, 0)}): {_verdicts(comparisons)}. {conclusion}"
+    return (
+        f"On held-out photos, the error is {_by_model(rows)} (chance: {_span(rows.chance, 0)}): "
+        f"{_verdicts(comparisons)}. {conclusion}"
+    )
 
 
 def _depth(swept: pd.DataFrame) -> Iterator[tuple[str, str]]:
     for model, rows in list(swept.groupby("model"))[:MOST_NAMED]:
-        split, name = (
-            ("photo", "held-out photos") if (rows.split == "photo").any() else ("random", "the paper's split")
-        )
+        split, name = ("photo", "held-out photos") if (rows.split == "photo").any() else ("random", "the paper's split")
         errors = rows[rows.split == split].groupby("tap", sort=False).mae.mean()
         stops = dict.fromkeys([errors.index[0], errors.idxmin(), errors.index[-1]])
-        path = ", ".join(
-            f"{errors[tap]:.1f}° at {tap}" + " (the lowest)" * (tap == errors.idxmin()) for tap in stops
-        )
+        path = ", ".join(f"{errors[tap]:.1f}° at {tap}" + " (the lowest)" * (tap == errors.idxmin()) for tap in stops)
         yield "depth", f"From {model}'s first tap to its last, the error on {name} is {path}."
 
 
@@ -122,9 +119,7 @@ def _answers(answers: pd.DataFrame) -> Iterator[tuple[str, str]]:
             else f"none of {asked} answers"
         )
         likeliest = (rows.likelihood_mae * rows.n).sum() / asked
-        sentences.append(
-            f"{model} names an angle in {stated}, and its likeliest candidate is off by {likeliest:.0f}°."
-        )
+        sentences.append(f"{model} names an angle in {stated}, and its likeliest candidate is off by {likeliest:.0f}°.")
     if sentences:
         yield "answers", "When asked, " + " ".join(sentences)
 
@@ -145,21 +140,22 @@ def _background(tables: Tables) -> Iterator[tuple[str, str]]:
         yield (
             "background",
             (
-                f"When a background that stood still in training turns, the probe is off by {turned.mae.median():.0f}° against the "
-                f"label θ, as the paper scores it, and by {error:.1f}° against the foreground's true angle "
-                f"(medians of {len(turned)} pairs). So it {conclusion}."
+                "When a background that stood still in training turns, the probe is off by "
+                f"{turned.mae.median():.0f}° against the label θ, as the paper scores it, and by {error:.1f}° "
+                f"against the foreground's true angle (medians of {len(turned)} pairs). So it {conclusion}."
             ),
         )
 
 
 def _steering(row: pd.Series) -> str:
     if row.verdict == "inconclusive":
-        return "is inconclusive: swapping in the other frame's features whole does not reliably move the answer toward its angle."
-    comparison = {
-        "used": "better than",
-        "opposed": "worse than",
-        "indistinguishable": "indistinguishable from",
-    }[row.verdict]
+        return (
+            "is inconclusive: swapping in the other frame's features whole does not reliably move the answer "
+            "toward its angle."
+        )
+    comparison = {"used": "better than", "opposed": "worse than", "indistinguishable": "indistinguishable from"}[
+        row.verdict
+    ]
     return (
         f"along the probe's directions has {row.probe_share:.0%} of the effect of a whole swap, which is {comparison} "
         f"random steps ({row.random_share:.0%})."

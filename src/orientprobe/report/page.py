@@ -25,20 +25,14 @@ def _cell(value: Any) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float):
-        return (
-            f"{value:,.0f}" if value.is_integer() else f"{value:.2f}" if abs(value) >= 0.1 else f"{value:.2g}"
-        )
+        return f"{value:,.0f}" if value.is_integer() else f"{value:.2f}" if abs(value) >= 0.1 else f"{value:.2g}"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def _table(table: pd.DataFrame) -> dict[str, Any]:
     table = table.dropna(axis="columns", how="all")
     textual = [
-        not (
-            pd.api.types.is_numeric_dtype(table[name])
-            or name in (*CONTROLS, "scale")
-            or name.startswith("published")
-        )
+        not (pd.api.types.is_numeric_dtype(table[name]) or name in (*CONTROLS, "scale") or name.startswith("published"))
         for name in table
     ]
     rows = [list(map(_cell, row)) for row in table.head(MOST_ROWS).itertuples(index=False)]
@@ -56,9 +50,7 @@ def render_page(tables: Tables, figures: Sequence[Drawn], config: Mapping[str, A
             absent.append(section.if_empty)
     config_text = yaml.safe_dump(dict(config), allow_unicode=True, default_flow_style=None, width=100)
     used = sorted(set(re.findall(r"sample:(\w+)", str(config["sets"]))) & SAMPLES.keys())
-    environment = Environment(
-        loader=PackageLoader("orientprobe.report", "."), autoescape=True, trim_blocks=True
-    )
+    environment = Environment(loader=PackageLoader("orientprobe.report", "."), autoescape=True, trim_blocks=True)
     return environment.get_template("page.html").render(
         findings=list(findings(tables)),
         overview=figures[0],

@@ -31,25 +31,17 @@ COLLAGE_FRAMES = 12
 def overview(probes: pd.DataFrame) -> Figure:
     """One mark a set and source, for the easiest split and the harder ones."""
     arcs = inner_arcs(probes)
-    titles = {"random": "The paper's split"} | {
-        split: f"Held-out arcs of {split[3:]}°" for split in arcs[-1:]
-    }
+    titles = {"random": "The paper's split"} | {split: f"Held-out arcs of {split[3:]}°" for split in arcs[-1:]}
     titles |= {"photo": "Held-out photos"} if "photo" in set(probes.split) else {}
     rows = list(probes.groupby(["model", "tap"]))
     figure, axes = grid(1, len(titles), width=4, height=0.8 + 0.6 * len(rows), sharey=True)
     for panel, (split, title) in zip(axes[0], titles.items(), strict=True):
         for row, (_, scores) in enumerate(rows):
             panel.axhspan(row - 0.5, row + 0.5, color="#f2f2f2" if row % 2 else "white", zorder=0)
-            for offset, (source, style) in zip(
-                np.linspace(-0.32, 0.32, len(SOURCES)), SOURCES.items(), strict=True
-            ):
+            for offset, (source, style) in zip(np.linspace(-0.32, 0.32, len(SOURCES)), SOURCES.items(), strict=True):
                 if len(errors := scores.mae[(scores.split == split) & (scores.source == source)]):
                     panel.plot(
-                        errors.clip(SMALLEST_ERROR),
-                        [row + offset] * len(errors),
-                        linestyle="",
-                        alpha=0.8,
-                        **style,
+                        errors.clip(SMALLEST_ERROR), [row + offset] * len(errors), linestyle="", alpha=0.8, **style
                     )
         panel.set(title=title, xlabel=ERROR, ylim=(len(rows) - 0.5, -0.5))
         panel.set_yticks(range(len(rows)), [tap_label(*key) for key, _ in rows])
@@ -62,9 +54,9 @@ def collage(path: str) -> Figure:
         angle = stimuli.labels.angle
         count, photos = min(COLLAGE_FRAMES, len(angle)), len(set(stimuli.labels.photo))
         # With several photos, step through the photos and the angles together.
-        rows = np.arange(count) * len(angle) // count + (
-            np.arange(count) * (len(angle) // photos) // count
-        ) * (photos >= count)
+        rows = np.arange(count) * len(angle) // count + (np.arange(count) * (len(angle) // photos) // count) * (
+            photos >= count
+        )
         height, width, _ = stimuli.shape("pixels")
         figure, axes = panels(count, columns=6, width=1.6, height=1.6 * height / width + 0.15)
         for panel, row in zip(axes, rows.clip(max=len(angle) - 1), strict=True):
@@ -98,10 +90,7 @@ def error_distribution(predictions: pd.DataFrame) -> Figure:
     figure, axes = grid(len(groups), 4, width=2.6, height=2.1)
     for (histogram, qq, pp, box), (key, rows) in zip(axes, groups, strict=True):
         errors = np.sort(rows.error)
-        fitted, ranks = (
-            stats.norm(errors.mean(), errors.std() or 1),
-            (np.arange(len(errors)) + 0.5) / len(errors),
-        )
+        fitted, ranks = (stats.norm(errors.mean(), errors.std() or 1), (np.arange(len(errors)) + 0.5) / len(errors))
         histogram.hist(errors, bins="sturges", density=True, color=COLOURS[5], edgecolor="white")
         curve = fitted.ppf(np.linspace(0.002, 0.998, 200))
         histogram.plot(curve, fitted.pdf(curve), color="black")
@@ -159,10 +148,7 @@ def error_against_depth(probes: pd.DataFrame, answers: pd.DataFrame) -> Figure:
         for source in ("trained", "untrained"):
             rows, style = scores[scores.source == source].sort_values("x"), SOURCES[source]
             last = rows.tap.str.startswith("answer")
-            for line, extra in (
-                (rows[~last], {}),
-                (rows[last], {"linestyle": "--", "markerfacecolor": "white"}),
-            ):
+            for line, extra in ((rows[~last], {}), (rows[last], {"linestyle": "--", "markerfacecolor": "white"})):
                 if len(line):
                     label = style["label"] + (", last position" if extra else "")
                     panel.plot(line.x, line.mae.clip(SMALLEST_ERROR), **style | extra | {"label": label})
@@ -177,27 +163,15 @@ def error_against_depth(probes: pd.DataFrame, answers: pd.DataFrame) -> Figure:
             line = scores[scores.source == source].groupby("x").mae.mean().clip(SMALLEST_ERROR)
             panel.plot(line.index, line, **SOURCES[source] | {"marker": "", "linewidth": 0.9})
         panel.axhline(scores.chance.iloc[0], **CHANCE)
-        for column, marker, label in (
-            ("mae", "*", "stated answer"),
-            ("likelihood_mae", "P", "likeliest answer"),
-        ):
+        for column, marker, label in (("mae", "*", "stated answer"), ("likelihood_mae", "P", "likeliest answer")):
             if answers[column].notna().any():
-                panel.plot(
-                    len(depths) + gap,
-                    answers[column].iloc[0],
-                    marker,
-                    color="black",
-                    markersize=7,
-                    label=label,
-                )
+                panel.plot(len(depths) + gap, answers[column].iloc[0], marker, color="black", markersize=7, label=label)
         for index in range(1, len(depths)):
             if (depths[index - 1][0] < 2) != (depths[index][0] < 2):
                 panel.axvline(index + 0.5, **GUIDE)
         panel.set(title=title, ylabel=ERROR)
         log_axis(panel, "y") if split == "random" else panel.set_ylim(bottom=0)
-    ticks = (
-        {1 - gap: "pixels"} | _depth_ticks(depths) | ({len(depths) + gap: "answer"} if len(answers) else {})
-    )
+    ticks = {1 - gap: "pixels"} | _depth_ticks(depths) | ({len(depths) + gap: "answer"} if len(answers) else {})
     axes[-1, 0].set_xticks(list(ticks), list(ticks.values()), rotation=45, ha="right", rotation_mode="anchor")
     return add_legend(figure)
 
@@ -205,8 +179,4 @@ def error_against_depth(probes: pd.DataFrame, answers: pd.DataFrame) -> Figure:
 def _depth_ticks(depths: Sequence[tuple[int, int]]) -> dict[int, str]:
     every = 1 + len(depths) // 24
     names = ("vision {}", "encoder", "projector", "llm {}")
-    return {
-        x: names[part].format(number)
-        for x, (part, number) in enumerate(depths, start=1)
-        if number % every == 0
-    }
+    return {x: names[part].format(number) for x, (part, number) in enumerate(depths, start=1) if number % every == 0}

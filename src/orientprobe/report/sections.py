@@ -11,9 +11,7 @@ from orientprobe.report.style import Tables, main_rows, swept_rows
 PLACE = ["model", "set", "scale", "tap"]
 MARKS = {"better": "▲", "worse": "▼", "indistinguishable": "≈"}
 CONTROLS = ("pixels", "untrained", "nearest", "shuffled")
-READING_MARKS = (
-    "Beside each control, ▲ says that the trained model is better, ▼ worse, and ≈ indistinguishable."
-)
+READING_MARKS = "Beside each control, ▲ says that the trained model is better, ▼ worse, and ≈ indistinguishable."
 
 
 class Section(NamedTuple):
@@ -48,8 +46,7 @@ def _beside_controls(tables: Tables, splits: str, columns: list[str], main_only:
         marks = verdicts.verdict[verdicts.control == control].map(MARKS).reindex(table.index)
         errors = scores.mae[scores.source == control].reindex(table.index)
         table[control] = [
-            None if pd.isna(mark) else f"{error:.2f} {mark}"
-            for error, mark in zip(errors, marks, strict=True)
+            None if pd.isna(mark) else f"{error:.2f} {mark}" for error, mark in zip(errors, marks, strict=True)
         ]
     table = table.reset_index()
     return table.drop(
@@ -63,7 +60,8 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "stimuli",
         "Stimuli",
         "What did the models see?",
-        "A sample of each set's frames, with the clockwise angle. Ambiguous frames are identical to a frame with another label.",
+        "A sample of each set's frames, with the clockwise angle. Ambiguous frames are identical to a frame with "
+        "another label.",
         "sets",
         [tables["sets"]],
     )
@@ -71,16 +69,13 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "probes",
         "Probes",
         "Can a probe read the angle?",
-        "Absolute errors in degrees on the paper's random split: the mean (mae) with its 95% interval, the largest and the "
-        f"smallest. {READING_MARKS} mae_period is for a probe of the angle modulo a pattern's period. "
-        "In the figures, points on the grey line are exact.",
+        "Absolute errors in degrees on the paper's random split: the mean (mae) with its 95% interval, the "
+        f"largest and the smallest. {READING_MARKS} mae_period is for a probe of the angle modulo a pattern's "
+        "period. In the figures, points on the grey line are exact.",
         "probes predictions comparisons",
         [
             _published(
-                _beside_controls(tables, "random", [*interval, "max", "min", "mae_period"]),
-                "probes",
-                PLACE[:3],
-                paper,
+                _beside_controls(tables, "random", [*interval, "max", "min", "mae_period"]), "probes", PLACE[:3], paper
             )
         ],
     )
@@ -88,9 +83,9 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "arcs",
         "Arcs",
         "Can it read angles far from any that it trained on?",
-        "Each arc is held out in turn. Arcs at the ends of a partial circle (end) call for extrapolation, so they stand apart, "
-        f"and the figures leave them out. {READING_MARKS} Few wide arcs fit in a set, so their intervals are wide. "
-        "The second table says where the arcs lie.",
+        "Each arc is held out in turn. Arcs at the ends of a partial circle (end) call for extrapolation, so "
+        f"they stand apart, and the figures leave them out. {READING_MARKS} Few wide arcs fit in a set, so their "
+        "intervals are wide. The second table says where the arcs lie.",
         "probes comparisons arcs",
         [_beside_controls(tables, "arc|end", interval), _arc_positions(tables["arcs"])],
     )
@@ -98,8 +93,8 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "photos",
         "Photos",
         "Can it read photos that it never saw?",
-        "The only split that can support a claim about orientation as such. The flip rate is the share of errors beyond 135°. "
-        + READING_MARKS,
+        "The only split that can support a claim about orientation as such. The flip rate is the share of errors "
+        "beyond 135°. " + READING_MARKS,
         "probes comparisons",
         [_beside_controls(tables, "photo", [*interval, "flip_rate"], main_only=False)],
         "Held-out photos: give a set a list or a folder of photos.",
@@ -109,8 +104,9 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "depth",
         "Depth",
         "Where in the model is the angle lost?",
-        "The error at each tap, from the pixels to the model's own answer. Solid lines read the image tokens, and dashed lines "
-        "the prompt's last position. The band is a 95% interval over photos. The table is for the paper's split.",
+        "The error at each tap, from the pixels to the model's own answer. Solid lines read the image tokens, "
+        "and dashed lines the prompt's last position. The band is a 95% interval over photos. The table is for "
+        "the paper's split.",
         "probes",
         [swept_rows(swept)],
         "A sweep: add taps such as vision.*, projector, llm.* and answer.* to a model.",
@@ -119,8 +115,9 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "errors",
         "Errors",
         "Are the errors normal?",
-        "ks_p is the paper's test, and is too large because the normal was fitted to the same errors. Go by lilliefors_p: "
-        "below 0.05, the errors are not normal. Normal errors follow the black curve and the grey lines.",
+        "ks_p is the paper's test, and is too large because the normal was fitted to the same errors. Go by "
+        "lilliefors_p: below 0.05, the errors are not normal. Normal errors follow the black curve and the grey "
+        "lines.",
         "normality",
         [
             _published(
@@ -135,10 +132,10 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "substitution",
         "Substitution",
         "Is the angle spread thin, or stored many times over?",
-        "Features are copied from an anchor frame into a target. At 1 the probe reads the target's angle, and at 0 the anchor's. "
-        "The controls are medians over targets, stretched to the model's number of features. If many must be swapped and yet a "
-        "probe refitted on a few does well, the code is redundant, not diffuse. The table gives medians over targets of the "
-        "features needed, and their share of those that vary.",
+        "Features are copied from an anchor frame into a target. At 1 the probe reads the target's angle, and at "
+        "0 the anchor's. The controls are medians over targets, stretched to the model's number of features. If "
+        "many must be swapped and yet a probe refitted on a few does well, the code is redundant, not diffuse. "
+        "The table gives medians over targets of the features needed, and their share of those that vary.",
         "substitution features_needed refit",
         [_published(_features_needed(tables), "needed", ["model"], paper)],
     )
@@ -146,22 +143,20 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "background",
         "Background",
         "Does the probe follow the foreground or the background?",
-        "A probe from one set, tested on another at angles that it did not train on. The paper scores against the label θ (mae), "
-        "where even a perfect reader of the foreground gets 90° once the background turns. Go by mae_foreground; chance is 90° on "
-        "a full circle. mae_period forgives turns that leave the pattern unchanged.",
+        "A probe from one set, tested on another at angles that it did not train on. The paper scores against "
+        "the label θ (mae), where even a perfect reader of the foreground gets 90° once the background turns. Go "
+        "by mae_foreground; chance is 90° on a full circle. mae_period forgives turns that leave the pattern "
+        "unchanged.",
         "transfer transfer_predictions",
-        [
-            _published(
-                tables["transfer"].drop(columns="source"), "transfer", ["model", "train", "test"], paper
-            )
-        ],
+        [_published(tables["transfer"].drop(columns="source"), "transfer", ["model", "train", "test"], paper)],
         "The background study: name pairs of sets under 'transfer'.",
     )
     yield Section(
         "scales",
         "Scale",
         "Does the patch's size matter?",
-        "The error on the paper's split as the patch shrinks, beside the controls. The figures repeat the table of probes.",
+        "The error on the paper's split as the patch shrinks, beside the controls. The figures repeat the table "
+        "of probes.",
         "probes",
         [],
         "Error against scale: give a blended set several scales.",
@@ -170,9 +165,10 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "answers",
         "Answers",
         "What does the model say?",
-        "mae and within_N count answers that name an angle, signed and wrapped; the paper_ columns take the number as said. "
-        "likelihood_mae is the error of the likeliest candidate, which exists for every frame, and the calibrated one first "
-        "takes out each candidate's mean. Then come the commonest answers, and the first few in full.",
+        "mae and within_N count answers that name an angle, signed and wrapped; the paper_ columns take the "
+        "number as said. likelihood_mae is the error of the likeliest candidate, which exists for every frame, "
+        "and the calibrated one first takes out each candidate's mean. Then come the commonest answers, and the "
+        "first few in full.",
         "answers answer_counts answer_frames",
         _answer_tables(tables, paper),
         "Answers: add an image-text model.",
@@ -181,8 +177,9 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "steering",
         "Steering",
         "Does the language model use what the probe finds?",
-        "Each dot is a pair of frames, and the bar is their mean. The probe's step is the smallest that makes it read the other "
-        "frame's angle, and random steps are as long. Shares are of the whole swap's effect, and are given only if it has one.",
+        "Each dot is a pair of frames, and the bar is their mean. The probe's step is the smallest that makes it "
+        "read the other frame's angle, and random steps are as long. Shares are of the whole swap's effect, and "
+        "are given only if it has one.",
         "steering steering_pairs",
         [tables["steering"]],
         "Steering: list sets under a model's 'steer'.",
@@ -191,8 +188,8 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "interpolation",
         "Resampling",
         "Does resampling give the angle away?",
-        "Frames are turned by θ and back, so only the traces of resampling tell θ. 'better' means that the probe beats chance. "
-        "θ and θ + 90° leave the same traces, so the rows with period 90 ask for θ modulo 90°.",
+        "Frames are turned by θ and back, so only the traces of resampling tell θ. 'better' means that the probe "
+        "beats chance. θ and θ + 90° leave the same traces, so the rows with period 90 ask for θ modulo 90°.",
         "interpolation",
         [tables["interpolation"]],
         "The resampling check: set 'interpolation_check: true' on a set.",
@@ -200,9 +197,7 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
 
 
 def _arc_positions(arcs: pd.DataFrame) -> pd.DataFrame:
-    spans = arcs.assign(
-        arcs=[f"{start:g}–{stop:g}°" for start, stop in zip(arcs.start, arcs.stop, strict=True)]
-    )
+    spans = arcs.assign(arcs=[f"{start:g}–{stop:g}°" for start, stop in zip(arcs.start, arcs.stop, strict=True)])
     by_set = spans.groupby(["set", "scale", "split"]).arcs.agg(", ".join).reset_index()
     return by_set.groupby(["split", "arcs"]).set.agg(lambda names: ", ".join(names.unique())).reset_index()
 
@@ -214,12 +209,7 @@ def _features_needed(tables: Tables) -> pd.DataFrame:
     medians = needed.pivot_table(index=keys, columns="order", values=["needed", "share"], aggfunc="median")
     medians["needed"] = medians["needed"].round().astype(int)
     medians.columns = [f"{measure}, {order}" for measure, order in medians.columns]
-    refit = (
-        tables["refit"]
-        .query("order == 'random' and k == 300")
-        .set_index(keys)
-        .mae.rename("mae on 300 random")
-    )
+    refit = tables["refit"].query("order == 'random' and k == 300").set_index(keys).mae.rename("mae on 300 random")
     return needed.groupby(keys).varying.first().to_frame().join(medians).join(refit).reset_index()
 
 
@@ -228,8 +218,4 @@ def _answer_tables(tables: Tables, paper: bool) -> list[pd.DataFrame]:
     summary = answers.drop(columns=[name for name in answers if name.startswith("accuracy")])
     counts = tables["answer_counts"].groupby(keys).head(5)
     texts = tables["answer_frames"].groupby(keys).head(2)[[*keys, "angle", "clockwise", "text"]]
-    return [
-        _published(summary, "answers", keys, paper),
-        _published(counts, "counts", [*keys, "answer"], paper),
-        texts,
-    ]
+    return [_published(summary, "answers", keys, paper), _published(counts, "counts", [*keys, "answer"], paper), texts]

@@ -30,9 +30,7 @@ def substitution(curves: pd.DataFrame, refits: pd.DataFrame) -> Figure:
             ordered = rows[rows.order == order]
             targets = ordered[ordered.source == "trained"].groupby("target")
             for (target, curve), mark in zip(targets, marks(), strict=False):
-                panel.plot(
-                    curve.n / 1000, curve.ratio, color=mark["color"], linewidth=1, label=f"target {target:g}°"
-                )
+                panel.plot(curve.n / 1000, curve.ratio, color=mark["color"], linewidth=1, label=f"target {target:g}°")
             for source, dashes in (("untrained", "--"), ("pixels", ":")):
                 if len(median := ordered[ordered.source == source].groupby("n").ratio.median()):
                     x = median.index / median.index.max() * width / 1000
@@ -51,26 +49,15 @@ def substitution(curves: pd.DataFrame, refits: pd.DataFrame) -> Figure:
 
 def transfer_matrix(pairs: pd.DataFrame) -> Figure:
     trains, tests = sorted(pairs.train.unique()), sorted(pairs.test.unique())
-    figure, axes = grid(
-        1, 2, width=1.6 + 0.42 * max(len(tests), 4), height=1.5 + 0.33 * len(trains), sharey=True
-    )
-    titles = {
-        "mae": "Against the label θ (the paper's way)",
-        "mae_foreground": "Against the foreground's true angle",
-    }
+    figure, axes = grid(1, 2, width=1.6 + 0.42 * max(len(tests), 4), height=1.5 + 0.33 * len(trains), sharey=True)
+    titles = {"mae": "Against the label θ (the paper's way)", "mae_foreground": "Against the foreground's true angle"}
     for panel, (column, title) in zip(axes[0], titles.items(), strict=True):
         matrix = pairs.pivot(index="train", columns="test", values=column).loc[trains, tests].to_numpy(float)
         shown = panel.imshow(matrix, cmap="cividis", vmin=0, vmax=90, aspect="auto")
         for y, x in np.argwhere(~np.isnan(matrix)):
             text = f"{matrix[y, x]:.{1 if matrix[y, x] < 10 else 0}f}"
             panel.text(
-                x,
-                y,
-                text,
-                ha="center",
-                va="center",
-                fontsize=8,
-                color="white" if matrix[y, x] < 50 else "black",
+                x, y, text, ha="center", va="center", fontsize=8, color="white" if matrix[y, x] < 50 else "black"
             )
         panel.set_xticks(range(len(tests)), tests, rotation=45, ha="right", rotation_mode="anchor")
         panel.set_yticks(range(len(trains)), trains)
@@ -86,14 +73,7 @@ def transfer_predictions(predictions: pd.DataFrame) -> Figure:
     for panel, (test, rows) in zip(axes, groups, strict=True):
         truth = rows.drop_duplicates("angle").sort_values("angle")
         panel.plot(truth.angle, truth.angle, label="label θ", **GUIDE)
-        panel.plot(
-            truth.angle,
-            truth.foreground_angle,
-            "--",
-            color="black",
-            linewidth=0.8,
-            label="foreground's angle",
-        )
+        panel.plot(truth.angle, truth.foreground_angle, "--", color="black", linewidth=0.8, label="foreground's angle")
         for (key, line), mark in zip(rows.groupby(["model", "tap"]), marks(), strict=False):
             # Of a prediction's equal values, the one nearest to the two lines.
             middle = (line.angle + line.foreground_angle) / 2
@@ -117,16 +97,9 @@ def answers(frames: pd.DataFrame, predictions: pd.DataFrame) -> Figure:
         probe = probe[probe.tap == probe.tap.min()]
         panel.axline((0, 0), slope=1, **GUIDE)
         panel.plot(probe.angle % 360, probe.angle % 360 + probe.error, ".", color=COLOURS[0], label="probe")
+        panel.plot(rows.angle % 360, rows.likeliest, "+", color=COLOURS[2], markersize=6, label="likeliest answer")
         panel.plot(
-            rows.angle % 360, rows.likeliest, "+", color=COLOURS[2], markersize=6, label="likeliest answer"
-        )
-        panel.plot(
-            rows.angle % 360,
-            rows.clockwise,
-            "s",
-            color=COLOURS[1],
-            markerfacecolor="none",
-            label="stated answer",
+            rows.angle % 360, rows.clockwise, "s", color=COLOURS[1], markerfacecolor="none", label="stated answer"
         )
         title = f"{model}: {rows.clockwise.count()} of {len(rows)} name an angle"
         panel.set(title=title, xlabel="true angle (°)", ylabel="answer (°)")

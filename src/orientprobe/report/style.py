@@ -40,14 +40,11 @@ SETTINGS = {
 
 def marks() -> Iterator[dict[str, str]]:
     return (
-        {"color": colour, "marker": marker}
-        for colour, marker in zip(cycle(COLOURS), cycle("os^DvP"), strict=False)
+        {"color": colour, "marker": marker} for colour, marker in zip(cycle(COLOURS), cycle("os^DvP"), strict=False)
     )
 
 
-def grid(
-    rows: int, columns: int, width: float = 3.1, height: float = 2.6, **shared: Any
-) -> tuple[Figure, np.ndarray]:
+def grid(rows: int, columns: int, width: float = 3.1, height: float = 2.6, **shared: Any) -> tuple[Figure, np.ndarray]:
     figure = Figure((max(width * columns, 5.2), height * rows + 0.4), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
 
@@ -61,13 +58,9 @@ def panels(count: int, columns: int = 4, **options: Any) -> tuple[Figure, list[A
 
 def add_legend(figure: Figure) -> Figure:
     handles = {
-        label: handle
-        for axes in figure.axes
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    columns = min(
-        len(handles), int(figure.get_figwidth() / (0.65 + 0.065 * max(map(len, handles), default=0)))
-    )
+    columns = min(len(handles), int(figure.get_figwidth() / (0.65 + 0.065 * max(map(len, handles), default=0))))
     figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=max(columns, 1))
     return figure
 
@@ -96,11 +89,7 @@ def plot_scores(axes: Any, scores: pd.DataFrame, x: str, chance: bool = True) ->
 
 def main_rows(table: pd.DataFrame) -> pd.DataFrame:
     """The rows of each model's main taps, flattened."""
-    taps = {
-        (model, tap)
-        for model, found in table.groupby("model").tap.unique().items()
-        for tap in main_taps(found)
-    }
+    taps = {(model, tap) for model, found in table.groupby("model").tap.unique().items() for tap in main_taps(found)}
     rows = table[pd.MultiIndex.from_frame(table[["model", "tap"]]).isin(list(taps))] if taps else table
     return rows[rows.pooling == "flat"] if "pooling" in rows else rows
 
@@ -132,9 +121,7 @@ def swept_rows(probes: pd.DataFrame) -> pd.DataFrame:
 
 
 def inner_arcs(probes: pd.DataFrame) -> list[str]:
-    return sorted(
-        {split for split in probes.split if split.startswith("arc")}, key=lambda split: float(split[3:])
-    )
+    return sorted({split for split in probes.split if split.startswith("arc")}, key=lambda split: float(split[3:]))
 
 
 def tap_label(model: str, tap: str) -> str:

@@ -43,9 +43,7 @@ def _entries(path: Path, header: list[str], rows: list[list[str]], first_line: i
             continue
         where = f"{path}, line {line}"
         if "".join(row[len(header) :]).strip():
-            raise StudyError(
-                f"{where}: more cells than the header has. Put quotes around cells with a comma."
-            )
+            raise StudyError(f"{where}: more cells than the header has. Put quotes around cells with a comma.")
         cells = {name: cell.strip() for name, cell in zip(header, row, strict=False)}
         if empty := [name for name in header if name and not cells.get(name)]:
             raise StudyError(f"{where}: '{empty[0]}' is empty. Fill it in, or remove the row.")
@@ -75,9 +73,7 @@ def read_folder(folder: Path, pattern: str | None) -> list[Entry]:
     entries = []
     for file in files:
         if not (found := re.fullmatch(expression, file.stem) or re.fullmatch(expression, file.name)):
-            raise StudyError(
-                f"{file} does not fit the pattern {pattern!r}. Change the pattern, or move the file."
-            )
+            raise StudyError(f"{file} does not fit the pattern {pattern!r}. Change the pattern, or move the file.")
         entries.append(Entry(file, _degrees(found["angle"], str(file)), found.groupdict().get("photo", "")))
     return entries
 

@@ -15,10 +15,6 @@ def draw_pattern(name: str, size: tuple[int, int]) -> Image.Image:
         x, y = ((np.floor(axis / CELL + 0.5) % 2).mean(axis=1) for axis in (across, down))
         white = np.outer(y, x) + np.outer(1 - y, 1 - x)
     else:
-        x, y = (
-            (np.abs((axis + CELL / 2) % CELL - CELL / 2) > LINE / 2).mean(axis=1) for axis in (across, down)
-        )
-        white = np.outer(
-            np.ones_like(y) if name == "vertical" else y, np.ones_like(x) if name == "horizontal" else x
-        )
+        x, y = ((np.abs((axis + CELL / 2) % CELL - CELL / 2) > LINE / 2).mean(axis=1) for axis in (across, down))
+        white = np.outer(np.ones_like(y) if name == "vertical" else y, np.ones_like(x) if name == "horizontal" else x)
     return Image.fromarray(np.round(255 * white).astype(np.uint8)).convert("RGB")

@@ -38,11 +38,7 @@ def read_picture(path: Path | str) -> Image.Image:
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        cause = (
-            "is damaged, or not a kind of picture that can be read"
-            if Path(path).stat().st_size
-            else "is empty"
-        )
+        cause = "is damaged, or not a kind of picture that can be read" if Path(path).stat().st_size else "is empty"
         raise StudyError(f"{path} {cause}. Save it again as PNG, JPEG, WebP or TIFF.") from None
     except StudyError:
         raise

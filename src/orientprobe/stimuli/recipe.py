@@ -39,9 +39,7 @@ class Recipe(BaseModel):
     @property
     def period(self) -> int | None:
         """The turn after which frames repeat, if only a pattern turns."""
-        return (
-            PERIODS.get((self.background or "").removeprefix("pattern:")) if self.condition == "bg" else None
-        )
+        return PERIODS.get((self.background or "").removeprefix("pattern:")) if self.condition == "bg" else None
 
     def labels(self) -> Labels:
         angle = np.concatenate([photo.angles for photo in self.photos])

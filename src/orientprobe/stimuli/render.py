@@ -22,9 +22,7 @@ MARGIN = 6  # pixels that two passes of a smooth filter can reach
 def renderer(recipe: Recipe, photo: Photo) -> Renderer:
     """A function from the angle to the frame. What does not depend on the angle is done once."""
     assert recipe.size
-    return {"whole": _whole, "in_place": _in_place, "blended": _blended}[recipe.kind](
-        recipe, photo, recipe.size
-    )
+    return {"whole": _whole, "in_place": _in_place, "blended": _blended}[recipe.kind](recipe, photo, recipe.size)
 
 
 def _turn(picture: Image.Image, angle: float, size: Size, recipe: Recipe) -> Image.Image:
@@ -33,17 +31,8 @@ def _turn(picture: Image.Image, angle: float, size: Size, recipe: Recipe) -> Ima
     def turn(source: Image.Image, degrees: float, shape: Size) -> Image.Image:
         cos, sin = (round(function(math.radians(degrees)), 15) for function in (math.cos, math.sin))
         x, y = shape[0] / 2, shape[1] / 2
-        matrix = (
-            cos,
-            sin,
-            source.width / 2 - cos * x - sin * y,
-            -sin,
-            cos,
-            source.height / 2 + sin * x - cos * y,
-        )
-        return source.transform(
-            shape, Image.Transform.AFFINE, matrix, Image.Resampling[recipe.resample.upper()]
-        )
+        matrix = (cos, sin, source.width / 2 - cos * x - sin * y, -sin, cos, source.height / 2 + sin * x - cos * y)
+        return source.transform(shape, Image.Transform.AFFINE, matrix, Image.Resampling[recipe.resample.upper()])
 
     if recipe.and_back:
         return turn(turn(picture, angle, _room_to_turn(picture.size)), -angle, size)
@@ -130,11 +119,7 @@ def _in_place(recipe: Recipe, _: Photo, size: Size) -> Renderer:
         frame = background.copy()
         for cut_out, (x, y) in cut_outs:
             turned = _turn(cut_out, angle, _room_to_turn(cut_out.size), recipe)
-            frame.paste(
-                turned,
-                (round(x * size[0] - turned.width / 2), round(y * size[1] - turned.height / 2)),
-                turned,
-            )
+            frame.paste(turned, (round(x * size[0] - turned.width / 2), round(y * size[1] - turned.height / 2)), turned)
         return frame
 
     return render

@@ -7,17 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orientprobe.angles import on_circle
-from orientprobe.config import (
-    MAX_FRAMES,
-    MAX_SIDE,
-    MIN_ANGLES,
-    Angles,
-    Blended,
-    Frames,
-    InPlace,
-    PictureSet,
-    Whole,
-)
+from orientprobe.config import MAX_FRAMES, MAX_SIDE, MIN_ANGLES, Angles, Blended, Frames, InPlace, PictureSet, Whole
 from orientprobe.errors import StudyError, suggestion
 from orientprobe.files import FileMemo
 from orientprobe.stimuli import patterns
@@ -89,9 +79,7 @@ class Survey:
         if not (size := self._size(file)):
             return None
         if min(size) < 16 or max(size) > 16 * min(size):
-            raise StudyError(
-                f"{file} is {size[0]} × {size[1]}, too small or narrow for a frame. Use another picture"
-            )
+            raise StudyError(f"{file} is {size[0]} × {size[1]}, too small or narrow for a frame. Use another picture")
         shrink = max(1, max(size) / SCENE_SIDE)
         return round(size[0] / shrink), round(size[1] / shrink)
 
@@ -140,9 +128,7 @@ class Survey:
                     f"({size[0]} × {size[1]}) turns. The largest crop that fits is {largest}"
                 )
         side = pictures.size or min(pictures.crop or WHOLE_SIDE, MAX_SIDE)
-        return Recipe(
-            kind="whole", photos=photos, size=(side, side), crop=pictures.crop, resample=pictures.resample
-        )
+        return Recipe(kind="whole", photos=photos, size=(side, side), crop=pictures.crop, resample=pictures.resample)
 
     def _in_place(self, pictures: InPlace) -> Recipe:
         values = (pictures.angles or Angles()).values(180)
@@ -155,9 +141,7 @@ class Survey:
             if facts and not mask and not facts["transparent"]:
                 raise StudyError(f"{image} has no transparency. Give a 'mask' picture, or 'mask: ellipse'")
             if any(given and given["blank"] for given in (facts, mask_facts)):
-                raise StudyError(
-                    f"{mask or image} shows nothing. Make the object opaque, or white in the mask"
-                )
+                raise StudyError(f"{mask or image} shows nothing. Make the object opaque, or white in the mask")
             if facts and mask_facts and not _same_aspect(facts["size"], mask_facts["size"]):
                 raise StudyError(f"{mask} has another shape than {image}. Use a mask of the picture's size")
             objects.append(placed.model_dump() | {"image": image, "mask": mask})
@@ -181,9 +165,7 @@ class Survey:
                 f"a radius of {radius:g} does not fit {size[0]} × {size[1]}. Use at most {min(size) / 2:g}"
             )
         if radius and radius / max(pictures.scales) < 2:
-            raise StudyError(
-                f"scales: the smallest patch is under 4 px wide. Use scales up to {int(radius / 2)}"
-            )
+            raise StudyError(f"scales: the smallest patch is under 4 px wide. Use scales up to {int(radius / 2)}")
         return {
             f"{scale:g}": Recipe(
                 kind="blended",
@@ -200,9 +182,7 @@ class Survey:
     def _frames(self, pictures: Frames) -> Recipe:
         source = self._find(pictures.manifest or pictures.folder or "")
         if not (source.is_file() if pictures.manifest else source.is_dir()):
-            raise StudyError(
-                f"there is no {'file' if pictures.manifest else 'folder'} {source}. Correct the path"
-            )
+            raise StudyError(f"there is no {'file' if pictures.manifest else 'folder'} {source}. Correct the path")
         entries = read_manifest(source) if pictures.manifest else read_folder(source, pictures.pattern)
         if pictures.angles:
             wanted = set(on_circle(pictures.angles.values(360)).tolist())
@@ -216,9 +196,7 @@ class Survey:
             photo.angles.append(angle)
             photo.files.append(file)
         self._check_distinct({label: photo.files for label, photo in photos.items()})
-        sizes = {
-            file: size for photo in photos.values() for file in photo.files if (size := self._size(file))
-        }
+        sizes = {file: size for photo in photos.values() for file in photo.files if (size := self._size(file))}
         first = next(iter(sizes), "")
         for file, size in sizes.items():
             if not pictures.size and not _same_aspect(size, sizes[first]):
@@ -226,9 +204,7 @@ class Survey:
                     f"{file} is {size[0]} × {size[1]} but {first} is {sizes[first][0]} × {sizes[first][1]}, and a "
                     "frame's shape can give its angle away. Crop them alike, or set 'size' to crop their centres"
                 )
-        return Recipe(
-            kind="frames", photos=list(photos.values()), size=pictures.size or self._scene_size(first)
-        )
+        return Recipe(kind="frames", photos=list(photos.values()), size=pictures.size or self._scene_size(first))
 
 
 def _same_aspect(first: Sequence[int], second: Sequence[int]) -> bool:
@@ -237,8 +213,6 @@ def _same_aspect(first: Sequence[int], second: Sequence[int]) -> bool:
 
 def _check_counts(frames: int, angles: list[float]) -> None:
     if frames > MAX_FRAMES:
-        raise StudyError(
-            f"{frames:,} frames is past the limit of {MAX_FRAMES:,} a set. Use fewer angles or photos"
-        )
+        raise StudyError(f"{frames:,} frames is past the limit of {MAX_FRAMES:,} a set. Use fewer angles or photos")
     if (distinct := len(set(on_circle(angles).tolist()))) < MIN_ANGLES:
         raise StudyError(f"{distinct} distinct angles are too few to split. Give at least {MIN_ANGLES}")

@@ -26,10 +26,10 @@ def photo_frames(recipe: Recipe, photo: Photo) -> Iterator[np.ndarray]:
     return ahead(lambda angle: np.asarray(render(angle)), [0.0, *photo.angles])
 
 
-def write_frames(recipe: Recipe, path: Path) -> None:
+def write_frames(recipe: Recipe, path: Path, settings: str = "") -> None:
     assert recipe.size
     layout = {"pixels": ((recipe.size[1], recipe.size[0], 3), np.dtype(np.uint8))}
-    attributes = {"source": "pixels", "dtype": "uint8", "versions": {"pillow": Image.__version__}}
+    attributes = {"source": "pixels", "dtype": "uint8", "settings": settings, "versions": {"pillow": Image.__version__}}
     writer = Writer(path, recipe.labels(), layout, attributes, resume=False)
     same_as = []
     for index, photo in enumerate(recipe.photos):

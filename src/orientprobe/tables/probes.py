@@ -41,8 +41,7 @@ def probe_rows(place: Mapping[str, str], files: Mapping[str, str], seed: int) ->
             _units(trained),
         )
         records = {
-            source: found["pixels" if source == "pixels" else tap, pooling, split]
-            for source, found in scores.items()
+            source: found["pixels" if source == "pixels" else tap, pooling, split] for source, found in scores.items()
         }
         records["shuffled"] = {"predicted": np.full(len(angle), np.nan)}
         records["nearest"] = {"predicted": trained["nearest"]}
@@ -94,9 +93,5 @@ def interpolation_rows(place: Mapping[str, str], files: Mapping[str, str], seed:
     for source, path in files.items():
         for record in read_json(path):
             errors, chance = np.array(record["errors"]), np.array(record["chance"])
-            scores = {
-                "mae": errors.mean(),
-                "chance": chance.mean(),
-                **_compare(errors, chance, record["units"], seed),
-            }
+            scores = {"mae": errors.mean(), "chance": chance.mean(), **_compare(errors, chance, record["units"], seed)}
             yield "interpolation", {**place, "source": source, **record, **scores}

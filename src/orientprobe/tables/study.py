@@ -22,10 +22,7 @@ Place = Mapping[str, str]
 
 
 def study_rows(
-    sets: Sequence[Mapping[str, Any]],
-    results: Sequence[Mapping[str, Any]],
-    settings: ProbeSettings,
-    seed: int,
+    sets: Sequence[Mapping[str, Any]], results: Sequence[Mapping[str, Any]], settings: ProbeSettings, seed: int
 ) -> Iterator[Row]:
     periods = {described["set"]: described["period"] for described in sets}
     for described in sets:
@@ -45,9 +42,7 @@ def study_rows(
         if "answers" in result:
             answers = read_answers(result["answers"])
             probe = read_scores(result["probes"]["trained"])[taps[0], "flat", "random"]
-            yield from answer_rows(
-                place, answers, angles, np.abs(wrap(probe["predicted"] - probe["angle"])).mean()
-            )
+            yield from answer_rows(place, answers, angles, np.abs(wrap(probe["predicted"] - probe["angle"])).mean())
             yield _provenance_row(place, "ask", answers[0]["made_by"])
         if "steering" in result:
             yield from _steering_rows(place, read_json(result["steering"]), seed)
@@ -55,8 +50,7 @@ def study_rows(
 
 def _provenance_row(place: Place, stage: str, made_by: Mapping[str, Any]) -> Row:
     texts = {
-        key: json.dumps(value, sort_keys=True) if isinstance(value, dict) else value
-        for key, value in made_by.items()
+        key: json.dumps(value, sort_keys=True) if isinstance(value, dict) else value for key, value in made_by.items()
     }
     return "provenance", {**texts, **place, "stage": stage}
 
@@ -95,9 +89,7 @@ def _substitution_rows(place: Place, files: Mapping[str, str], taps: Sequence[st
                 yield "refit", where | refit
 
 
-def _transfer_rows(
-    place: Place, files: Mapping[str, str], periods: Mapping[str, float | None]
-) -> Iterator[Row]:
+def _transfer_rows(place: Place, files: Mapping[str, str], periods: Mapping[str, float | None]) -> Iterator[Row]:
     def mae(record: Mapping[str, Any], predicted: str, true: str, period: float = 360) -> float:
         return np.abs(wrap(np.subtract(record[predicted], record[true]), period)).mean()
 
@@ -123,10 +115,6 @@ def _steering_rows(place: Place, found: Mapping[str, Any], seed: int) -> Iterato
     yield "steering_pairs", {**place, **pairs}
     yield (
         "steering",
-        {
-            **place,
-            "tap": found["tap"],
-            **steering_effect(pairs["probe"], pairs["random"], pairs["swap"], units, seed),
-        },
+        {**place, "tap": found["tap"], **steering_effect(pairs["probe"], pairs["random"], pairs["swap"], units, seed)},
     )
     yield _provenance_row(place, "steer", found["made_by"])

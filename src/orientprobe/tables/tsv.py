@@ -24,7 +24,8 @@ COLUMNS = {
     "transfer": f"{_TRANSFER} n_test mae mae_foreground mae_period mae_pixels mae_foreground_pixels "
     "mae_untrained mae_foreground_untrained",
     "transfer_predictions": f"{_TRANSFER} angle predicted foreground_angle foreground_predicted",
-    "answers": f"{_PLACE} n n_angle n_undetermined n_no_answer n_cut_off mae probe_mae chance within_5 within_20 within_45 "
+    "answers": f"{_PLACE} n n_angle n_undetermined n_no_answer n_cut_off mae probe_mae chance "
+    "within_5 within_20 within_45 "
     "accuracy_5 accuracy_20 accuracy_45 paper_mae paper_within_5 paper_within_20 paper_within_45 "
     "likelihood_mae likelihood_calibrated_mae likelihood_expected_error",
     "answer_counts": f"{_PLACE} answer count",
@@ -43,9 +44,7 @@ Row = tuple[str, Mapping[str, Any]]  # a table's name, and one row of it or, whe
 
 
 def build_tables(rows: Iterable[Row]) -> dict[str, pd.DataFrame]:
-    parts: dict[str, dict[str, list[Any]]] = {
-        name: {key: [] for key in keys.split()} for name, keys in COLUMNS.items()
-    }
+    parts: dict[str, dict[str, list[Any]]] = {name: {key: [] for key in keys.split()} for name, keys in COLUMNS.items()}
     for name, row in rows:
         count = max((len(value) for value in row.values() if isinstance(value, np.ndarray)), default=1)
         for key, column in parts[name].items():
@@ -57,9 +56,7 @@ def build_tables(rows: Iterable[Row]) -> dict[str, pd.DataFrame]:
 def write_table(table: pd.DataFrame, path: Path) -> None:
     # A leading apostrophe stops a spreadsheet from running a file name or an answer as a formula.
     texts = (key for key in ("photo", "text", "checkpoint") if key in table and len(table))
-    safe = table.assign(
-        **{key: table[key].astype(object).str.replace(_FORMULA, "'", regex=True) for key in texts}
-    )
+    safe = table.assign(**{key: table[key].astype(object).str.replace(_FORMULA, "'", regex=True) for key in texts})
     if "text" in safe and len(safe):
         safe["text"] = safe["text"].str.replace(r"\s+", " ", regex=True)
     with atomic(path) as partial:
