@@ -1,7 +1,5 @@
-"""orientprobe: stimuli -> features and answers -> probes and controls -> tables -> report.
-
-docs/architecture.md has the rule graph.
-"""
+# orientprobe: stimuli -> features and answers -> probes and controls -> tables -> report.
+# docs/architecture.md has the rule graph.
 
 from orientprobe.planning.job import FIGURES, MODEL_RULES, OUTPUTS, TABLE_FILES
 

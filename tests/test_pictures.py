@@ -98,6 +98,7 @@ CLEAN = "file,angle\né 1.png,-12.5\nsub/b.png,370\n"
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.encode("cp1252"),
+        CLEAN.replace("-", "−").encode(),
         CLEAN.replace(",", "\t").encode("utf-16"),
         "sep=;\nfile;angle\né 1.png;-12,5\nsub\\b.png;370,0\n;\n".encode(),
         'Turntable,,\n\n Angle ,"File",\n"−12.5°", é 1.png ,\n\n3.7E+02,sub/b.png,\n,,\n'.encode(),

@@ -60,7 +60,7 @@ def _read(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise StudyError(
-            f"{path}, line {line}: {error.problem}. Indent with spaces, not tabs, "
+            f"{path}, line {line}: {error.problem}. Use plain spaces, not tabs, "
             "and put Windows paths and text with ':' in single quotes."
         ) from None
     except yaml.YAMLError:

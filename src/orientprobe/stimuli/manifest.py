@@ -22,8 +22,9 @@ class Entry(NamedTuple):
 
 
 def read_manifest(path: Path) -> list[Entry]:
-    # Spreadsheets save CSV in one of these three.
-    text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+    # Spreadsheets save CSV in one of these. Any bytes pass for cp1252, so it comes last.
+    readings = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    text = str(min(readings, key=lambda reading: reading.encoding == "cp1252", default=""))
     for delimiter in ",\t;":
         rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
         for line, row in enumerate(rows, start=1):
