@@ -137,6 +137,7 @@ def test_too_large_a_study_is_refused(plan):
         ("qwen", {"taps": ["encodr"]}, "Did you mean 'encoder'"),
         ("qwen", {"taps": ["visual.blocks"]}, "never runs 'visual.blocks'"),
         ("qwen", {"dtype": "float16"}, "overflows"),
+        ("llava15", {"prompt": "<image> How far?"}, "holds <image>"),
         ("llava15", {"processor": {"do_padd": True}}, "Did you mean 'do_pad'"),
     ],
 )

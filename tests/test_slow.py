@@ -38,9 +38,9 @@ def test_the_papers_whole_grid_on_tiny_checkpoints(checkpoint, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("conda"), reason="needs conda")
-def test_conda_environments_run_a_study(checkpoint, tmp_path):
-    study = Workflow(
-        tmp_path, {"models": {"m": {"checkpoint": str(checkpoint("qwen")), "max_new_tokens": 2}}, "sets": {"cat": CAT}}
-    )
-    assert "Activating conda environment" in study.run("--sdm", "conda")
-    assert study.table("probes").query("source == 'trained' and split == 'random'").mae.item() < 20
+def test_conda_environments_give_the_same_scores(checkpoint, tmp_path):
+    config = {"models": {"m": {"checkpoint": str(checkpoint("qwen")), "max_new_tokens": 2}}, "sets": {"cat": CAT}}
+    with_conda, with_pip = Workflow(tmp_path / "conda", config), Workflow(tmp_path / "pip", config)
+    assert "Activating conda environment" in with_conda.run("--sdm", "conda")
+    with_pip.run("tables")
+    np.testing.assert_allclose(with_conda.table("probes").mae, with_pip.table("probes").mae, atol=0.01)

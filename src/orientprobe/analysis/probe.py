@@ -84,7 +84,8 @@ def fit_folds(
     probes: dict[int, Probe] = {}
     for precision in precisions:
         waiting = [index for index in range(len(folds)) if index not in probes]
-        rounding = 4 * np.finfo(np.float32).eps / np.sqrt(columns / block_width(frames)) * (precision is np.float32)
+        # Rounding errors average out over the blocks. On real features this is 1.5 times what they come to.
+        rounding = 1.5 * np.finfo(np.float32).eps / np.sqrt(columns / block_width(frames)) * (precision is np.float32)
         for start in range(0, len(waiting), at_once):
             batch = waiting[start : start + at_once]
             try:

@@ -22,6 +22,7 @@ def describe_model(family: Family, folder: Path) -> dict[str, Any]:
     has_language = family.language_model(empty_model(family)) is not None
     model = empty_model(family, whole=has_language)
     vision, text = vision_names(family, model), family.config.get_text_config()
+    processor = family.load_processor(folder)
     return {
         "family": family.name,
         "parameters": model.num_parameters(),
@@ -29,9 +30,8 @@ def describe_model(family: Family, folder: Path) -> dict[str, Any]:
         "vision_blocks": len(blocks_of(family.tower(model))),
         "language_layers": len(blocks_of(family.language_model(model))),
         "language_width": getattr(text, "hidden_size", 0) if has_language else 0,
-        "can_answer": bool(
-            has_language and not family.config.is_encoder_decoder and family.load_processor(folder).chat_template
-        ),
+        "can_answer": bool(has_language and not family.config.is_encoder_decoder and processor.chat_template),
+        "image_marks": sorted({str(getattr(processor, name, "")) for name in ("image_token", "video_token")} - {""}),
         "refused_dtypes": family.refused_dtypes,
     }
 

@@ -165,6 +165,11 @@ class JobList:
             "quantize": model.quantize if whole and not untrained else None,
             "untrained_seed": self.config.seed if untrained else None,
         }
+        for mark in checkpoint.facts.get("image_marks", []):
+            if mark in (setup["prompt"] or ""):
+                raise StudyError(
+                    f"models.{name}: the prompt for {place[1]} holds {mark}. Remove it; images are added for you."
+                )
         where = {"folder": str(checkpoint.folder), "checkpoint": checkpoint.name, "device": self.config.device}
         cost = model_cost(self.machine, model, checkpoint.facts, checkpoint.view(model, recipe.size), **work)
         inputs = [output_of("stimuli", place), *inputs]

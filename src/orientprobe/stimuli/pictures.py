@@ -16,6 +16,9 @@ FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM")
 _SUFFIXES = ".jpg .jpeg .jfif .png .webp .tif .tiff .bmp .gif .avif .ppm .pgm .heic .heif .jxl"
 
 
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
+
+
 def pictures_in(folder: Path) -> list[Path]:
     visible = (path for path in folder.iterdir() if not path.name.startswith("."))
     found = sorted(path for path in visible if path.suffix.lower() in _SUFFIXES.split())
@@ -28,10 +31,7 @@ def read_picture(path: Path | str) -> Image.Image:
     """Upright, 8 bits a channel, and RGBA only if some of it is transparent."""
     too_large = StudyError(f"{path} is past the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down.")
     try:
-        with (
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(path, formats=FORMATS) as opened,
-        ):
+        with Image.open(path, formats=FORMATS) as opened:
             if opened.width * opened.height > MAX_PIXELS:
                 raise too_large
             picture = ImageOps.exif_transpose(opened)

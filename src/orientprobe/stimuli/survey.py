@@ -10,6 +10,7 @@ from orientprobe.angles import on_circle
 from orientprobe.config import MAX_FRAMES, MAX_SIDE, MIN_ANGLES, Angles, Blended, Frames, InPlace, PictureSet, Whole
 from orientprobe.errors import StudyError, suggestion
 from orientprobe.files import FileMemo
+from orientprobe.parallel import ahead
 from orientprobe.stimuli import patterns
 from orientprobe.stimuli.manifest import read_folder, read_manifest
 from orientprobe.stimuli.pictures import describe_picture, pictures_in
@@ -100,8 +101,8 @@ class Survey:
                 listed.append((name if name.startswith("sample:") else path.name, name))
         _check_counts(len(listed) * len(values), values)
         photos: dict[str, Photo] = {}
-        for label, file in sorted(listed, key=lambda entry: entry[0]):
-            path_text = self._picture(file)
+        listed.sort(key=lambda entry: entry[0])
+        for (label, _), path_text in zip(listed, ahead(self._picture, [file for _, file in listed]), strict=True):
             if label in photos:
                 raise StudyError(f"two photos are named {label}. Rename one")
             photos[label] = Photo(name=label, angles=values, files=[path_text])
@@ -188,7 +189,7 @@ class Survey:
             wanted = set(on_circle(pictures.angles.values(360)).tolist())
             entries = [entry for entry in entries if float(on_circle(entry.angle)) in wanted]
         _check_counts(len(entries), [entry.angle for entry in entries])
-        found = [(entry.photo or "scene", entry.angle, self._picture(entry.file)) for entry in entries]
+        found = list(ahead(lambda entry: (entry.photo or "scene", entry.angle, self._picture(entry.file)), entries))
         photos: dict[str, Photo] = {}
         # Ordered by content, so that neither the order of rows nor file names change a result.
         for label, angle, file in sorted(found, key=lambda row: (*row[:2], self.digests.get(row[2], ""))):
