@@ -129,7 +129,8 @@ def _background(tables: Tables) -> Iterator[tuple[str, str]]:
     pairs = tables["transfer"]
     turned = pairs[(pairs.train.map(condition) == "fg") & (pairs.test.map(condition) != "fg")]
     if len(turned):
-        error = turned.mae_foreground.median()
+        error, pixels = turned.mae_foreground.median(), turned.mae_foreground_pixels.dropna()
+        control = f" Raw pixels score {pixels.median():.1f}°." if len(pixels) else ""
         conclusion = (
             "mostly follows the foreground"
             if error < 22.5
@@ -142,7 +143,7 @@ def _background(tables: Tables) -> Iterator[tuple[str, str]]:
             (
                 "When a background that stood still in training turns, the probe is off by "
                 f"{turned.mae.median():.0f}° against the label θ, as the paper scores it, and by {error:.1f}° "
-                f"against the foreground's true angle (medians of {len(turned)} pairs). So it {conclusion}."
+                f"against the foreground's true angle (medians of {len(turned)} pairs). So it {conclusion}.{control}"
             ),
         )
 
