@@ -83,20 +83,23 @@ def findings(tables: Tables) -> Iterator[tuple[str, str]]:
 def _photos(rows: pd.DataFrame, comparisons: pd.DataFrame) -> str:
     if rows.empty:
         return "No set has several photos, so this study says nothing on whether orientation as such is coded."
-    baselines = comparisons[comparisons.control.isin(["shuffled", "chance"])]
-    passed = (baselines.verdict == "better").groupby([baselines[key] for key in ("model", "set", "scale", "tap")]).all()
-    conclusion = (
-        f"In {passed.sum()} of {len(passed)} cases it beats both chance and shuffled labels, so there orientation "
-        "is coded in a way that carries over to new photos."
-        if passed.any()
-        else (
-            "It does not beat both chance and shuffled labels, so there is no sign of a code that carries over "
-            "to new photos."
+
+    def beats(*controls: str) -> pd.Series:
+        better = (comparisons.verdict == "better") & comparisons.control.isin(controls)
+        return better.groupby([comparisons[key] for key in ("model", "set", "scale", "tap")]).sum() == len(controls)
+
+    passed = beats("shuffled", "chance")
+    conclusion = "It does not beat both chance and shuffled labels: no sign of a code that carries over to new photos."
+    if passed.any():
+        learned = (passed & beats("pixels", "untrained")).sum()
+        conclusion = (
+            f"In {passed.sum()} of {len(passed)} cases it beats both chance and shuffled labels, so there orientation "
+            f"is coded in a way that carries over to new photos. In {learned or 'none'} of those it also beats raw "
+            "pixels and the untrained twin, which is what would credit the training."
         )
-    )
     return (
-        f"On held-out photos, the error is {_by_model(rows)} (chance: {_span(rows.chance, 0)}): "
-        f"{_verdicts(comparisons)}. {conclusion}"
+        f"On held-out photos, the error is {_by_model(rows)} (chance: {_span(rows.chance, 0)}). "
+        f"That is {_verdicts(comparisons)}. {conclusion}"
     )
 
 

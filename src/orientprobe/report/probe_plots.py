@@ -179,4 +179,8 @@ def error_against_depth(probes: pd.DataFrame, answers: pd.DataFrame) -> Figure:
 def _depth_ticks(depths: Sequence[tuple[int, int]]) -> dict[int, str]:
     every = 1 + len(depths) // 24
     names = ("vision {}", "encoder", "projector", "llm {}")
-    return {x: names[part].format(number) for x, (part, number) in enumerate(depths, start=1) if number % every == 0}
+    return {
+        x: names[part].format(number)
+        for x, (part, number) in enumerate(depths, start=1)
+        if number % every == (every - 1) * (part == 3)
+    }

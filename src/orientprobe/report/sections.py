@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from orientprobe.report.style import Tables, main_rows, swept_rows
+from orientprobe.report.style import Tables, in_order_of_depth, main_rows, swept_rows
 
 PLACE = ["model", "set", "scale", "tap"]
 MARKS = {"better": "▲", "worse": "▼", "indistinguishable": "≈"}
@@ -96,7 +96,7 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "The only split that can support a claim about orientation as such. The flip rate is the share of errors "
         "beyond 135°. " + READING_MARKS,
         "probes comparisons",
-        [_beside_controls(tables, "photo", [*interval, "flip_rate"], main_only=False)],
+        [in_order_of_depth(_beside_controls(tables, "photo", [*interval, "flip_rate"], main_only=False))],
         "Held-out photos: give a set a list or a folder of photos.",
     )
     swept = _beside_controls(tables, "random", interval, main_only=False)

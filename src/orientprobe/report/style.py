@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from orientprobe.config import main_taps
+from orientprobe.config import NUMBERED_TAP, main_taps
 
 Tables = Mapping[str, pd.DataFrame]
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -105,7 +105,7 @@ def sound_rows(table: pd.DataFrame, sets: pd.DataFrame) -> pd.DataFrame:
 
 def depth_of(tap: str) -> tuple[int, int]:
     """Sorts taps from the pixels on. The last prompt position shares its layer's depth."""
-    part, _, number = tap.partition(".")
+    part, _, number = (tap if NUMBERED_TAP.fullmatch(tap) or tap == "projector" else "encoder").partition(".")
     return {"vision": 0, "encoder": 1, "projector": 2, "llm": 3, "answer": 3}[part], int(number or 0)
 
 
@@ -113,11 +113,13 @@ def swept_rows(probes: pd.DataFrame) -> pd.DataFrame:
     """The rows of models that are tapped at several depths, in order of depth."""
     rows = probes[probes.tap.str.fullmatch(r"encoder|projector|(vision|llm|answer)\.\d+")]
     rows = rows[rows.groupby("model").tap.transform("nunique") > 1]
+    return in_order_of_depth(rows)
+
+
+def in_order_of_depth(rows: pd.DataFrame) -> pd.DataFrame:
     order = sorted(rows.tap.unique(), key=lambda tap: (tap.startswith("answer"), depth_of(tap)))
     keys = ["model", "set", "scale", "tap"]
-    return rows.sort_values(
-        keys, key=lambda column: column.map(order.index) if column.name == "tap" else column, kind="stable"
-    )
+    return rows.sort_values(keys, key=lambda column: column.map(order.index) if column.name == "tap" else column)
 
 
 def inner_arcs(probes: pd.DataFrame) -> list[str]:
