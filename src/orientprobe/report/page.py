@@ -14,7 +14,7 @@ import orientprobe
 from orientprobe.report.figures import Drawn
 from orientprobe.report.findings import findings
 from orientprobe.report.sections import CONTROLS, sections
-from orientprobe.report.style import Tables
+from orientprobe.report.style import Tables, short_tap
 from orientprobe.stimuli.samples import SAMPLES
 
 LIBRARIES = ("numpy", "scipy", "h5py", "pillow", "pandas", "matplotlib")
@@ -31,6 +31,7 @@ def _cell(value: Any) -> str:
 
 def _table(table: pd.DataFrame) -> dict[str, Any]:
     table = table.dropna(axis="columns", how="all")
+    table = table.assign(tap=table.tap.map(short_tap)) if "tap" in table else table
     textual = [
         not (pd.api.types.is_numeric_dtype(table[name]) or name in (*CONTROLS, "scale") or name.startswith("published"))
         for name in table

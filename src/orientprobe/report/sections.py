@@ -33,7 +33,12 @@ def _published(table: pd.DataFrame, name: str, keys: list[str], wanted: bool) ->
     figures = figures.assign(train=figures.set, answer=figures.test).pivot(
         index=keys, columns="measure", values="value"
     )
-    return table.merge(figures.add_prefix("published ").reset_index(), on=keys, how="left")
+    merged = table.merge(figures.add_prefix("published ").reset_index(), on=keys, how="left")
+    columns = list(table)
+    for measure in figures:  # each beside ours
+        ours = next(index for index, name in enumerate(columns) if name.partition(",")[0] == measure)
+        columns.insert(ours + 1, f"published {measure}")
+    return merged[columns].sort_values(f"published {figures.columns[0]}", key=pd.isna, kind="stable")
 
 
 def _beside_controls(tables: Tables, splits: str, columns: list[str], main_only: bool = True) -> pd.DataFrame:

@@ -127,8 +127,11 @@ def inner_arcs(probes: pd.DataFrame) -> list[str]:
 
 
 def tap_label(model: str, tap: str) -> str:
-    short = ".".join(tap.split(".")[-2:])
-    return model if tap == "encoder" else f"{model}, {short}"
+    return model if tap == "encoder" else f"{model}, {short_tap(tap)}"
+
+
+def short_tap(tap: str) -> str:
+    return ".".join(tap.split(".")[-2:])
 
 
 def set_label(name: str, scale: float) -> str:
