@@ -159,7 +159,7 @@ class JobList:
         name, untrained = place[0].removeprefix(UNTRAINED), place[0].startswith(UNTRAINED)
         model, checkpoint = self.config.models[name], self.study.checkpoints[name]
         weights = {} if untrained else checkpoint.files(whole)
-        setup = model.model_dump(include={"images", "processor", "dtype"}) | {
+        setup: dict[str, Any] = model.model_dump(include={"images", "processor", "dtype"}) | {
             "revision": checkpoint.identity(weights),
             "prompt": prompt_for(model, self.config.sets[place[1].removesuffix(AND_BACK)]) if whole else None,
             "quantize": model.quantize if whole and not untrained else None,
