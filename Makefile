@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-slurm test-slow lint bench
+.PHONY: install demo test test-slurm test-slow test-gpu lint bench
 
 install: $(INSTALLED)
 
@@ -22,6 +22,12 @@ test-slurm: install
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+# Installs nothing and needs no network, so it runs on a compute node. Without .venv, it uses PYTHON's own packages.
+GPU_PYTHON := PYTHONPATH=src:$$PYTHONPATH HF_HUB_OFFLINE=1 $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
+test-gpu:
+	$(GPU_PYTHON) -m pytest -m gpu tests/test_gpu.py
+	$(GPU_PYTHON) -m benchmarks gpu
 
 lint: install
 	$(BIN)/ruff check .

@@ -51,7 +51,7 @@ def growth(folder: Path) -> None:
     _compare(
         "frames, stimuli and extraction",
         10,
-        *(measure(_extract, folder, _whole(count), setup, True) for count in (180, 1800)),
+        *(measure(_extract, folder, _whole(count), setup) for count in (180, 1800)),
     )
     usual = _plan(folder, 4, 9)
     _compare("sets, dry run", 10, usual, _plan(folder, 4, 90), memory=False)

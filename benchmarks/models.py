@@ -13,9 +13,9 @@ from PIL import Image
 from benchmarks.harness import Prepared, agree, measure, report
 from orientprobe.answer_store import read_answers
 from orientprobe.models.ask import Question, ask
-from orientprobe.models.device import choose_device, choose_dtype
+from orientprobe.models.device import native_dtype, open_device
 from orientprobe.models.extract import extract
-from orientprobe.models.loading import read_family, untrained_model
+from orientprobe.models.loading import read_family
 from orientprobe.models.runner import Runner, Setup
 from orientprobe.store import Embeddings, read_row
 from tests.checkpoints import describe
@@ -25,6 +25,12 @@ SMOLVLM, SIGLIP = "HuggingFaceTB/SmolVLM-256M-Instruct", "google/siglip-base-pat
 PROMPT = "How much is the 2nd image rotated clockwise when compared to the first image?"
 TOKENS = 32  # as the paper's OneVision runs
 CPU_BLOCKS = 8
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _device(name: str = DEVICE) -> tuple[torch.device, torch.dtype]:
+    device = open_device(name)
+    return device, getattr(torch, native_dtype(device))
 
 
 def _weights(name: str) -> str:
@@ -36,17 +42,16 @@ def _whole(count: int, size: int = 250) -> dict[str, Any]:
 
 
 def _photos(folder: Path, pictures: dict[str, Any]) -> list[Image.Image]:
-    with stimuli(folder, pictures) as stored:
-        return [Image.fromarray(stored.picture(row)) for row in range(len(stored.same_as))]
+    frames = stimuli(folder, pictures)
+    return [Image.fromarray(frames.picture(row)) for row in range(len(frames))]
 
 
-def _extract(folder: Path, pictures: dict[str, Any], setup: Setup, render: bool = False) -> Prepared:
+def _extract(folder: Path, pictures: dict[str, Any], setup: Setup) -> Prepared:
+    """From the photo to the closed file. The baselines get their frames ready drawn, and write nothing."""
     runner = Runner.load(setup)
-    stimuli(folder, pictures).file.close()
 
     def work() -> np.ndarray:
-        with stimuli(folder, pictures) if render else Embeddings(folder / "stimuli.h5") as shown:
-            extract(runner, shown, ["encoder"], folder / "features.h5", "benchmark")
+        extract(runner, stimuli(folder, pictures), ["encoder"], folder / "features.h5", "benchmark")
         with Embeddings(folder / "features.h5") as stored:
             return read_row(stored.features["encoder"], len(stored.labels.angle) - 1)
 
@@ -58,8 +63,7 @@ def _features_agree(ours: np.ndarray, theirs: np.ndarray) -> str:
 
 
 def _generate(folder: Path, pictures: dict[str, Any]) -> Prepared:
-    device = choose_device("auto")
-    dtype, photos, seen = choose_dtype("auto", device), _photos(folder, pictures), []
+    (device, dtype), photos, seen = _device(), _photos(folder, pictures), []
     model = hf.AutoModelForImageTextToText.from_pretrained(_weights(SMOLVLM), dtype=dtype).to(device)
     processor = hf.AutoProcessor.from_pretrained(_weights(SMOLVLM), do_image_splitting=False)
     content = [{"type": "image"}, {"type": "image"}, {"type": "text", "text": PROMPT}]
@@ -81,7 +85,7 @@ def _generate(folder: Path, pictures: dict[str, Any]) -> Prepared:
 
 def smolvlm(folder: Path) -> None:
     ours, theirs = (
-        measure(_extract, folder, _whole(18), Setup(_weights(SMOLVLM), 2)),
+        measure(_extract, folder, _whole(18), Setup(_weights(SMOLVLM), 2, device=DEVICE)),
         measure(_generate, folder, _whole(18)),
     )
     report(
@@ -95,13 +99,13 @@ def smolvlm(folder: Path) -> None:
 
 
 def _ask(folder: Path, pictures: dict[str, Any], candidates: list[int]) -> Prepared:
-    runner, shown = Runner.load(Setup(_weights(SMOLVLM), 2, PROMPT)), stimuli(folder, pictures)
+    runner, shown = Runner.load(Setup(_weights(SMOLVLM), 2, PROMPT, device=DEVICE)), stimuli(folder, pictures)
 
     def work() -> list[str]:
         ask(
             runner,
             shown,
-            Question(list(range(len(shown.same_as))), candidates, TOKENS),
+            Question(list(range(len(shown))), candidates, TOKENS),
             folder / "answers.jsonl",
             "benchmark",
         )
@@ -120,12 +124,11 @@ def answers(folder: Path) -> None:
 
 
 def _tower_loop(folder: Path, pictures: dict[str, Any], setup: Setup) -> Prepared:
-    device, family = choose_device(setup.device), read_family(Path(setup.folder))
-    dtype, photos = choose_dtype("auto", device), _photos(folder, pictures)
-    tower, processor = (
-        family.tower(untrained_model(family, device, dtype, False, 0)),
-        hf.AutoImageProcessor.from_pretrained(setup.folder),
-    )
+    (device, dtype), family = _device(setup.device), read_family(Path(setup.folder))
+    torch.manual_seed(setup.untrained_seed)
+    tower = family.tower(hf.AutoModelForImageTextToText.from_config(family.vision_config(), dtype=dtype))
+    tower, photos = tower.to(device).eval(), _photos(folder, pictures)
+    processor = hf.AutoImageProcessor.from_pretrained(setup.folder)
 
     @torch.inference_mode()
     def work() -> np.ndarray:
@@ -167,8 +170,7 @@ def towers(folder: Path) -> None:
 
 
 def _bare_passes(folder: Path, pictures: dict[str, Any]) -> Prepared:
-    device = choose_device("auto")
-    dtype = choose_dtype("auto", device)
+    device, dtype = _device()
     tower = hf.AutoModel.from_pretrained(_weights(SIGLIP), dtype=dtype).vision_model.to(device)
     tower.use_head = False  # we skip the pooling head, so the baseline does too
     ready = hf.AutoImageProcessor.from_pretrained(_weights(SIGLIP))(_photos(folder, pictures), return_tensors="pt")
@@ -180,7 +182,7 @@ def _bare_passes(folder: Path, pictures: dict[str, Any]) -> Prepared:
 
 def siglip(folder: Path) -> None:
     ours, theirs = (
-        measure(_extract, folder, _whole(180), Setup(_weights(SIGLIP)), True),
+        measure(_extract, folder, _whole(180), Setup(_weights(SIGLIP), device=DEVICE)),
         measure(_bare_passes, folder, _whole(180)),
     )
     report(

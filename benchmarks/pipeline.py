@@ -10,8 +10,8 @@ from PIL import Image, ImageOps
 
 from benchmarks.harness import Prepared, Timing, agree, measure, report
 from orientprobe.parallel import ahead
+from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.samples import sample_path
-from orientprobe.stimuli.write import photo_frames
 from tests.helpers import ROOT, recipes
 
 SIZE, RADIUS = (500, 376), 170
@@ -20,7 +20,7 @@ SIZE, RADIUS = (500, 376), 170
 def _ours(scale: int) -> Prepared:
     pictures = {"kind": "blended", "foreground": "sample:cat", "background": "sample:coffee", "size": SIZE}
     recipe = recipes(pictures | {"radius": RADIUS, "scales": [scale]})[str(scale)]
-    return lambda: [frame[::9, ::9].copy() for frame in photo_frames(recipe, recipe.photos[0])][1:]
+    return lambda: [frame[::9, ::9].copy() for frame in ahead(Frames(recipe).picture, range(360))]
 
 
 def _full_canvas(scale: int) -> Prepared:

@@ -9,21 +9,28 @@ models:
     images: 2
     sets: &two_image_sets [dog, lizard, train, beach, indoor, fish, koala, vase, vase_toaster]
     ask: all
+    dtype: float16
+    system_prompt: You are a helpful assistant.
     temperature: 0.2
     max_new_tokens: 32
   qwen:
     checkpoint: Qwen/Qwen2.5-VL-7B-Instruct
     images: 2
     sets: *two_image_sets
+    dtype: bfloat16
     ask: all
   llava15:
     checkpoint: llava-hf/llava-1.5-13b-hf
-    processor: { do_pad: true } # the original model pads to a square
     <<: &one_image
       # The paper's tap, which the language model never sees, and the one that it does.
       taps: [vision_tower.encoder.layers.23.layer_norm2, encoder]
       untrained: &blended [dog_on_beach, lizard_on_fish, train_on_indoor]
       ask_sets: *blended
+      dtype: float16
+      system_prompt: >-
+        A chat between a curious human and an artificial intelligence assistant. The assistant gives
+        helpful, detailed, and polite answers to the human's questions.
+      temperature: 0.2
       max_new_tokens: 1024
       # quantize: 4bit # for a 24 GB card
       sets: [

@@ -7,12 +7,14 @@ from orientprobe.models.runner import Runner, Setup
 from orientprobe.models.steer import steer
 from orientprobe.planning.job import Job
 from orientprobe.planning.records import run_job
-from orientprobe.store import Embeddings
+from orientprobe.stimuli.frames import Frames
+from orientprobe.stimuli.recipe import Recipe
 
 
 def main(job: Job) -> None:
     runner, tap = Runner.load(Setup(**job.arguments["setup"])), job.arguments["tap"]
-    with Embeddings(job.inputs[0]) as stimuli, np.load(job.inputs[1]) as plan:
+    stimuli = Frames(Recipe(**job.arguments["recipe"]))
+    with np.load(job.inputs[1]) as plan:
         pairs = steer(runner, stimuli, tap, dict(plan), job.arguments["random_steps"], job.arguments["seed"])
     write_json(job.output, {"tap": tap, "pairs": pairs, "made_by": runner.provenance()})
 

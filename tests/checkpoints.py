@@ -48,7 +48,8 @@ def _tokenizer(**special):
 
 def _template(image):
     return (
-        "USER: {% for part in messages[0]['content'] %}{% if part['type'] == 'image' %}" + image
+        "{% if messages[0]['role'] == 'system' %}{{ messages[0]['content'][0]['text'] }} {% endif %}"
+        "USER: {% for part in messages[-1]['content'] %}{% if part['type'] == 'image' %}" + image
         + "{% else %}{{ part['text'] }}{% endif %}{% endfor %} ASSISTANT:"
     )  # fmt: skip
 

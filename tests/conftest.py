@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import orientprobe.models  # noqa: F401  Before transformers, so that the oracles fetch no kernels either.
 from tests.helpers import Workflow
 
 # Tests run side by side, and small models gain nothing from threads.

@@ -9,12 +9,14 @@ import yaml
 
 from orientprobe.config import Study
 from orientprobe.files import FileMemo
+from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.survey import Survey
-from orientprobe.stimuli.write import photo_frames, write_frames
+from orientprobe.stimuli.write import write_frames
 from orientprobe.store import Embeddings, Labels, Writer
 from orientprobe.tables.tsv import read_table
 
 ROOT = Path(__file__).parents[1]
+PRETEND_CUDA = {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests/pretend_cuda"), os.environ.get("PYTHONPATH", "")])}
 CAT = {"kind": "whole", "image": "sample:cat", "size": 48, "angles": {"step": 9}}
 
 
@@ -28,11 +30,15 @@ def recipes(pictures, folder=Path()):
 
 def frames(pictures, folder=Path(), scale="1"):
     """[frames, height, width, 3] of a set's first photo."""
-    recipe = recipes(pictures, folder)[scale]
-    return np.stack(list(photo_frames(recipe, recipe.photos[0]))[1:])
+    drawn = Frames(recipes(pictures, folder)[scale])
+    return np.stack([drawn.picture(row) for row in np.flatnonzero(drawn.photo_of == 0)])
 
 
 def stimuli(folder, pictures):
+    return Frames(recipes(pictures, folder)["1"])
+
+
+def stored_pixels(folder, pictures):
     write_frames(recipes(pictures, folder)["1"], folder / "stimuli.h5")
     return Embeddings(folder / "stimuli.h5")
 

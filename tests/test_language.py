@@ -12,6 +12,7 @@ from orientprobe.angles import from_plane, wrap
 from orientprobe.answer_store import AnswerWriter, read_answers
 from orientprobe.config import Probe
 from orientprobe.models.ask import Question, ask
+from orientprobe.models.batching import Feed
 from orientprobe.models.language import Reading
 from orientprobe.models.runner import Runner, Setup
 from orientprobe.models.steer import likelihoods_with, steer
@@ -106,12 +107,9 @@ def test_quantising_smolvlm_spares_its_vision_side(real_checkpoint, tmp_path, bi
     assert all("text_model" in name for name in changed)
     features = []
     for runner in (quantised, plain):
-        runner.start_photo(pictures.reference(0))
-        features.append(
-            runner.features(
-                [runner.pixels(pictures.picture(0))], resolve_taps(runner.family, runner.model, ["projector"])
-            )
-        )
+        feed = Feed(runner, pictures, runner.keep_reference)
+        taps = resolve_taps(runner.family, runner.model, ["projector"])
+        features.append(runner.features([feed.prepare(0).images], taps))
     assert torch.equal(features[0]["projector"], features[1]["projector"])
     assert "cat" in run_ask(quantised, pictures, tmp_path / "a.jsonl", 1, rows=[0])[0]["text"].lower()
 
@@ -121,8 +119,9 @@ def test_quantising_smolvlm_spares_its_vision_side(real_checkpoint, tmp_path, bi
 def test_a_whole_swap_gives_the_other_frame_and_a_zero_step_nothing(checkpoint, tmp_path, name, tap_name):
     pictures, runner = stimuli(tmp_path, WIDE), load(checkpoint(name))
     taps = resolve_taps(runner.family, runner.model, [tap_name])
-    runner.start_photo(pictures.reference(0))
-    frames = [runner.pixels(pictures.picture(row)) for row in (1, 3)]
+    feed = Feed(runner, pictures, lambda images: runner.prime(images, taps))
+    feed.prime(1)
+    frames = [feed.prepare(row).images for row in (1, 3)]
     features = [runner.features([frame], taps)[tap_name] for frame in frames]
     expected = [Reading(runner, [frame]).log_likelihoods(CANDIDATES)[0] for frame in frames]
     assert (expected[0] - expected[1]).abs().max() > 2e-3

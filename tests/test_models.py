@@ -251,25 +251,15 @@ def test_a_broken_extraction_resumes_only_under_the_same_settings(checkpoint, tm
     assert not list(tmp_path.glob(".*.partial"))
 
 
-def test_out_of_memory_lowers_the_batch_size(checkpoint, tmp_path, monkeypatch, capsys):
-    pictures, features = stimuli(tmp_path, CAT), Runner.features
-    expected, _ = run_extract(checkpoint("siglip"), pictures, tmp_path / "a.h5")
-
-    def small_card(runner, frames, taps):
-        if len(frames) > 2:
-            raise torch.OutOfMemoryError
-        return features(runner, frames, taps)
-
-    monkeypatch.setattr(Runner, "features", small_card)
-    ours, _ = run_extract(checkpoint("siglip"), pictures, tmp_path / "b.h5", batch_size=8)
-    np.testing.assert_allclose(ours.features["encoder"][:], expected.features["encoder"][:], atol=1e-5)
-    assert "batches of 2" in capsys.readouterr().out
+def test_batches_run_across_photos_and_each_frame_keeps_its_reference(checkpoint, tmp_path):
+    pictures = stimuli(tmp_path, CAT | {"image": ["sample:cat", "sample:coffee"], "angles": {"start": 10, "step": 36}})
+    ours, _ = run_extract(checkpoint("smolvlm"), pictures, tmp_path / "a.h5", images=2, batch_size=8)
+    for row in (4, 5, 9):
+        expected = plain_features(checkpoint("smolvlm"), pictures, row, 2)["encoder"]
+        np.testing.assert_allclose(ours.features["encoder"][row], expected, atol=1e-4)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_a_given_gpu_that_does_not_work_is_an_error(monkeypatch):
-    assert device.choose_device("auto").type == "cpu"
-    monkeypatch.setenv("SLURM_JOB_GPUS", "0")
+def test_a_given_gpu_that_does_not_work_is_an_error():
     with pytest.raises(StudyError, match="given a GPU and cannot use it"):
-        device.choose_device("auto")
-    assert device.choose_device("cpu").type == "cpu"
+        device.open_device("cuda")

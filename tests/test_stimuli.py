@@ -6,8 +6,8 @@ from PIL import Image
 
 from orientprobe.angles import wrap
 from orientprobe.errors import StudyError
+from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.samples import SAMPLES
-from orientprobe.stimuli.write import photo_frames
 from tests.helpers import frames, recipes
 
 STEPS = {"angles": {"start": 0, "stop": 360, "step": 37}}
@@ -122,15 +122,15 @@ def test_no_frame_shows_empty_canvas(tmp_path, seed):
     ):
         recipe = recipes(pictures | common, tmp_path)["1"]
         for variant in (recipe, recipe.model_copy(update={"and_back": True})):
-            assert np.min(list(photo_frames(variant, recipe.photos[0]))) >= 250
+            assert np.min([*map(Frames(variant).picture, range(recipe.frames))]) >= 250
 
 
 def test_turning_back_leaves_only_the_traces_of_resampling():
     recipe = recipes({"kind": "whole", "image": "sample:cat", "crop": 200, **STEPS})["1"].model_copy(
         update={"and_back": True}
     )
-    reference, *turned = (frame.astype(float) for frame in photo_frames(recipe, recipe.photos[0]))
-    assert all(0 < np.abs(frame - reference).mean() < 3 for frame in turned[1:])
+    reference, *turned = (Frames(recipe).picture(row).astype(float) for row in range(recipe.frames))
+    assert all(0 < np.abs(frame - reference).mean() < 3 for frame in turned)
 
 
 def test_a_crop_that_shows_canvas_is_refused_with_the_largest():

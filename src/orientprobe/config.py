@@ -13,6 +13,7 @@ MIN_ANGLES = 5
 MAX_FRAMES = 10_000  # a probe's memory grows with the square of this
 MAX_SIDE = 1024
 MAX_EXTRACTIONS = 5_000
+ASK_BATCH = {"cpu": 12, "cuda": 32}
 NUMBERED_TAP = re.compile(r"(vision|llm|answer)\.(\d+|\*)")
 LANGUAGE_TAP = ("llm.", "answer.")
 
@@ -173,6 +174,7 @@ class Model(Section):
     ] = None
     ask_sets: Names | None = None
     prompt: Annotated[str, Field(min_length=1)] | None = None
+    system_prompt: Annotated[str, Field(min_length=1)] | None = None
     max_new_tokens: Annotated[Count, Field(le=8192)] = 512
     temperature: Annotated[float, Field(ge=0), NUMBER] = 0.0
     candidates: Annotated[list[Degrees], Field(min_length=2, max_length=360), DISTINCT] | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, snapshot_download
+from huggingface_hub import file_exists, get_hf_file_metadata, hf_hub_download, hf_hub_url, snapshot_download
 from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RevisionNotFoundError
 
 from orientprobe.errors import StudyError
@@ -43,6 +43,11 @@ def file_size(name: str, folder: Path, file: str) -> int:
         return (folder / file).stat().st_size
     with _explained(name):
         return get_hf_file_metadata(hf_hub_url(name, file, revision=folder.name)).size or 0
+
+
+def has_file(name: str, folder: Path, file: str) -> bool:
+    with _explained(name):
+        return file_exists(name, file, revision=folder.name)
 
 
 def fetch_files(name: str, revision: str, files: Sequence[str]) -> None:

@@ -5,15 +5,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from orientprobe.answer_store import AnswerWriter
-from orientprobe.models.batching import run_batches
-from orientprobe.models.language import Reading
-from orientprobe.models.runner import Pixels, Runner
-from orientprobe.store import Embeddings
-
-BATCH_SIZE = 12
+from orientprobe.config import ASK_BATCH
+from orientprobe.models.batching import Feed, Prepared
+from orientprobe.models.language import Reading, describe_decoding
+from orientprobe.models.runner import Runner
+from orientprobe.stimuli.frames import Frames
 
 
 @dataclass(frozen=True)
@@ -26,13 +23,14 @@ class Question:
 
 
 def ask(
-    runner: Runner, stimuli: Embeddings, question: Question, path: Path, settings: str, batch_size: int | None = None
+    runner: Runner, frames: Frames, question: Question, path: Path, settings: str, batch_size: int | None = None
 ) -> None:
-    provenance, labels = runner.provenance(), stimuli.labels
+    decoding = describe_decoding(question.max_new_tokens, question.temperature, question.seed)
+    provenance, labels = runner.provenance() | {"decoding": decoding}, frames.labels
     writer = AnswerWriter(path, {"settings": settings, **provenance, **asdict(question)})
 
-    def answer(rows: list[int], frames: list[Pixels]) -> list[dict[str, Any]]:
-        reading = Reading(runner, frames)
+    def answer(batch: list[Prepared]) -> list[dict[str, Any]]:
+        reading, rows = Reading(runner, [frame.images for frame in batch]), [frame.row for frame in batch]
         likelihoods = reading.log_likelihoods(question.candidates).tolist() if question.candidates else [[]] * len(rows)
         seeds = [question.seed * 2**20 + row for row in rows]
         said = reading.answers(question.max_new_tokens, question.temperature, seeds)
@@ -50,13 +48,7 @@ def ask(
             for row, text, scores in zip(rows, said, likelihoods, strict=True)
         ]
 
-    @torch.inference_mode()
-    def prime(_: list[Pixels]) -> None:
-        for reference in runner.reference:
-            runner.family.encode(runner.model, {key: value.to(runner.device) for key, value in reference.items()})
-
-    for _, answers in run_batches(
-        runner, stimuli, question.rows[writer.stored :], batch_size or BATCH_SIZE, answer, prime
-    ):
+    feed = Feed(runner, frames, runner.keep_reference)
+    for _, answers in feed.batches(question.rows[writer.stored :], batch_size or ASK_BATCH[runner.device.type], answer):
         writer.append(answers)
     writer.finish()

@@ -1,74 +1,74 @@
 """Streams a set's features into its embeddings file."""
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from orientprobe.errors import StudyError
-from orientprobe.models.batching import run_batches
-from orientprobe.models.runner import Pixels, Runner
+from orientprobe.models.batching import Feed, Prepared
+from orientprobe.models.outgoing import Outgoing
+from orientprobe.models.runner import Images, Runner
 from orientprobe.models.taps import resolve_taps
-from orientprobe.store import Embeddings, Writer
+from orientprobe.stimuli.frames import Frames
+from orientprobe.store import Writer
 
-BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}  # a CPU is fastest while a batch fits its cache
-BATCH_BYTES = 2**28
-
-
-def _to_numpy(name: str, tensor: torch.Tensor) -> np.ndarray:
-    if not all(bound.isfinite() for bound in tensor.aminmax()):
-        raise StudyError(f"The features at '{name}' hold NaN or infinity. Set 'dtype: float32', or check the weights.")
-    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).cpu().numpy()
+BATCH_BYTES = 2**27  # of features
+BATCHES_WAITING = 2  # for the disk
 
 
 def extract(
-    runner: Runner,
-    stimuli: Embeddings,
-    tap_names: Sequence[str],
-    path: Path,
-    settings: str,
-    batch_size: int | None = None,
+    runner: Runner, frames: Frames, tap_names: Sequence[str], path: Path, settings: str, batch_size: int | None = None
 ) -> None:
     """`settings` stands for all that the features depend on. Only a partial file with the same is resumed."""
     taps = resolve_taps(runner.family, runner.model, tap_names)
+    sample: dict[str, np.ndarray] = {}
 
-    def encode(frames: list[Pixels]) -> dict[str, np.ndarray]:
-        return {name: _to_numpy(name, tensor) for name, tensor in runner.features(frames, taps).items()}
+    def prime(images: Images) -> None:
+        sample.update(Outgoing(runner.prime(images, taps)).arrays())
 
-    runner.start_photo(stimuli.reference(0))
-    sample = encode([runner.pixels(stimuli.picture(0))])
+    def encode(batch: list[Prepared]) -> Outgoing:
+        return Outgoing(runner.features([frame.images for frame in batch], taps))
+
+    feed = Feed(runner, frames, prime)
+    feed.prime(0)
     layout = {name: (block.shape[1:], block.dtype) for name, block in sample.items()}
-    writer = Writer(path, stimuli.labels, layout, runner.provenance() | {"settings": settings})
-    if writer.stored:
-        print(f"Resuming at frame {writer.stored} of {writer.frames}.", flush=True)
-    same_as = stimuli.same_as
+    writer = Writer(path, frames.labels, layout, runner.provenance() | {"settings": settings})
+    resumed_at = writer.stored
+    if resumed_at:
+        print(f"Resuming at frame {resumed_at} of {writer.frames}.", flush=True)
+    first_with: dict[tuple[int, bytes], int] = {}
+    same_as: dict[int, int] = {}
+
+    def needs_no_encoding(frame: Prepared) -> bool:
+        same_as[frame.row] = first_with.setdefault((frames.first_row(frame.row), frame.digest), frame.row)
+        return frame.row < resumed_at or same_as[frame.row] != frame.row
 
     def repeat_until(end: int) -> None:
         while writer.stored < end:
             writer.repeat(same_as[writer.stored])
 
-    def store(rows: list[int], blocks: Mapping[str, np.ndarray]) -> None:
+    def store(rows: list[int], features: Outgoing, earlier: Future[None] | None) -> None:
+        if earlier:
+            earlier.result()  # after a failed batch, this one would land on its rows
+        blocks = features.arrays()
         for run in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows) > 1) + 1):
             repeat_until(rows[run[0]])
             writer.append({name: block[run[0] : run[-1] + 1] for name, block in blocks.items()})
         writer.commit()
 
-    distinct = [row for row in range(writer.stored, writer.frames) if same_as[row] == row]
-    size = batch_size or _batch_size(runner, sample)
+    frame_bytes = sum(block.nbytes for block in sample.values())
+    size = batch_size or max(1, min(feed.default_size(), BATCH_BYTES // frame_bytes))
+    # From the photo's start, since a frame still to come may repeat one that is stored.
+    rows = range(frames.first_row(min(resumed_at, len(frames) - 1)), len(frames))
     with ThreadPoolExecutor(1) as disk:
-        writing: Future[None] = disk.submit(writer.commit)
-        batches = run_batches(runner, stimuli, distinct, size, lambda _, frames: encode(frames), encode, primed_row=0)
-        for rows, blocks in batches:
-            writing.result()
-            writing = disk.submit(store, rows, blocks)
-        writing.result()
+        writes: deque[Future[None]] = deque()
+        for batch, features in feed.batches(rows, size, encode, skip=needs_no_encoding):
+            writes.append(disk.submit(store, batch, features, writes[-1] if writes else None))
+            if len(writes) > BATCHES_WAITING:
+                writes.popleft().result()
+        for write in writes:
+            write.result()
     repeat_until(writer.frames)
     writer.finish()
-
-
-def _batch_size(runner: Runner, sample: Mapping[str, np.ndarray]) -> int:
-    tokens = max(block.size // block.shape[-1] for block in sample.values()) // runner.setup.images
-    by_tokens = BATCH_TOKENS[runner.device.type] // max(tokens, 128)
-    return max(1, min(by_tokens, BATCH_BYTES // sum(block.nbytes for block in sample.values()), 64))

@@ -1,4 +1,4 @@
-"""Learns a model's shapes from its small files, and proves that our batching suits it. Reads no weights."""
+"""Learns a model's shapes from its small files, and proves that our batching suits it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,8 +11,8 @@ from torch import nn
 
 from orientprobe.errors import StudyError
 from orientprobe.models.families import Family
-from orientprobe.models.loading import empty_model, vision_names
-from orientprobe.models.runner import Runner, Setup
+from orientprobe.models.loading import empty_model, load_model, vision_names
+from orientprobe.models.runner import Runner, Setup, chat_text
 from orientprobe.models.taps import Tap, blocks_of, resolve_taps
 
 VISION_PLACES = ("tower", "after_tower")
@@ -31,9 +31,21 @@ def describe_model(family: Family, folder: Path) -> dict[str, Any]:
         "language_layers": len(blocks_of(family.language_model(model))),
         "language_width": getattr(text, "hidden_size", 0) if has_language else 0,
         "can_answer": bool(has_language and not family.config.is_encoder_decoder and processor.chat_template),
+        "takes_system_prompt": has_language and _takes_system_prompt(processor),
         "image_marks": sorted({str(getattr(processor, name, "")) for name in ("image_token", "video_token")} - {""}),
         "refused_dtypes": family.refused_dtypes,
     }
+
+
+def check_vision_weights(family: Family, folder: Path) -> None:
+    load_model(family, folder, torch.device("cpu"), torch.bfloat16, whole=False)
+
+
+def _takes_system_prompt(processor: Any) -> bool:
+    try:
+        return bool(processor.chat_template and chat_text(processor, 1, "a question", "some instructions"))
+    except StudyError:
+        return False
 
 
 def describe_view(family: Family, folder: Path, facts: Mapping[str, Any], view: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,21 +57,21 @@ def describe_view(family: Family, folder: Path, facts: Mapping[str, Any], view: 
     _stand_in_weights(family, model, vision)
     runner = Runner(family, model, Setup(str(folder), view["images"], processor=view["processor"]))
     reference, *pictures = np.random.default_rng(0).integers(256, size=(3, *view["size"][::-1], 3), dtype=np.uint8)
-    frames = [runner.pixels(picture) for picture in pictures]
+    shown = [[reference, picture] if view["images"] == 2 else [picture] for picture in pictures]
+    first, second = ([runner.pixels(picture) for picture in each] for each in shown)
 
-    runner.start_photo(reference)
-    runner.features(frames[:1], vision)
+    runner.prime(first, vision)
     before = runner.tiles.encoded
-    batched = runner.features([frames[1], frames[0], frames[1]], vision)
+    batched = runner.features([second, first, second], vision)
     share_encoded = (runner.tiles.encoded - before) / (runner.tiles.count / 3)
     shapes = {name: list(tensor.shape[1:]) for name, tensor in batched.items()}
     if facts["language_layers"] == 0 and len(shapes["encoder"]) != 1 + view["images"]:
         raise StudyError("this encoder gives a feature map, not tokens. Name a vision transformer.")
 
-    inputs, image_tokens, prompt_tokens = runner.inputs(frames[1:]), 0, 0
+    inputs, image_tokens, prompt_tokens = runner.inputs([second]), 0, 0
     if facts["can_answer"]:
         runner.setup = replace(runner.setup, prompt="?")
-        prompt = runner.whole_prompt([reference, pictures[1]][-view["images"] :])
+        prompt = runner.whole_prompt(shown[1])
         inputs = {key: value for key, value in prompt.items() if key in runner.image_keys}
         image_tokens, prompt_tokens = (
             int((prompt["input_ids"] == model.config.image_token_id).sum()),

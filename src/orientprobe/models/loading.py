@@ -1,22 +1,21 @@
 """Strict loading. transformers fills a missing weight with random numbers, and a probe scores well on those."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import init_empty_weights
-from safetensors import SafetensorError, safe_open
 from torch import nn
 from transformers import AutoConfig, BitsAndBytesConfig, logging
-from transformers.conversion_mapping import get_model_conversion_mapping
-from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
 
 from orientprobe.errors import StudyError
-from orientprobe.files import damaged, read_json
+from orientprobe.models.device import GpuFull, if_it_fits
 from orientprobe.models.families import Family, family_of
+from orientprobe.weights import open_weights, vision_part, weight_files
 
-INDEX, SINGLE = "model.safetensors.index.json", "model.safetensors"
+QUANTISED_BYTES = {"4bit": 0.6, "8bit": 1.1}  # a weight, with its share of the scales
+WORKING_SHARE = 0.15  # of a card, left free for a batch
 logging.set_verbosity_error()
 logging.disable_progress_bar()
 
@@ -25,7 +24,8 @@ def read_family(folder: Path) -> Family:
     if not (folder / "config.json").is_file():
         raise StudyError(f"{folder} has no config.json. Name the folder that save_pretrained wrote.")
     try:
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        # A checkpoint's own choice of attention can name a kernel on the hub.
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False, attn_implementation=None)
     except ValueError as error:
         raise StudyError(
             "transformers does not know this architecture, and code from a checkpoint is never run. "
@@ -38,13 +38,9 @@ def read_family(folder: Path) -> Family:
 
 def empty_model(family: Family, whole: bool = False) -> nn.Module:
     with init_empty_weights(include_buffers=False):
-        model = family.model_class._from_config(_config(family, whole))
+        model = family.auto_class.from_config(family.fresh_config(whole), attn_implementation=None)
     family.prepare(model)
     return model.eval()
-
-
-def _config(family: Family, whole: bool) -> Any:
-    return family.config if whole else family.vision_config()
 
 
 def vision_names(family: Family, model: nn.Module) -> set[str]:
@@ -54,36 +50,69 @@ def vision_names(family: Family, model: nn.Module) -> set[str]:
     return {name for name, _ in model.named_parameters() if not name.startswith(prefixes)}
 
 
-def weight_files(folder: Path) -> dict[str, str]:
-    """Each stored key, and the file that holds it."""
-    if (folder / INDEX).exists():
-        return read_json(folder / INDEX)["weight_map"]
-    with _open(folder / SINGLE) as file:
-        return dict.fromkeys(file.keys(), SINGLE)
+def load_model(
+    family: Family, folder: Path, device: torch.device, dtype: torch.dtype, whole: bool, quantize: str | None = None
+) -> nn.Module:
+    """The whole model, or its vision side alone."""
+    keys = weight_files(folder) if whole else vision_part(weight_files(folder))
+    opened = {name: open_weights(folder / name) for name in sorted(set(keys.values()))}
+    if whole:
+        return _load(family, folder, device, dtype, whole, quantize)
+    # Handed over as tensors, since the language model's shards may never have been downloaded.
+    state = {key: opened[name].get_tensor(key) for key, name in keys.items()}
+    return _load(family, state, device, dtype, whole)
 
 
-def _open(path: Path) -> Any:
-    if not path.exists():
-        raise StudyError(f"{path} is missing. Download it again. Only safetensors are read, never pickled weights.")
+def untrained_model(family: Family, device: torch.device, dtype: torch.dtype, whole: bool, seed: int) -> nn.Module:
+    """Drawn on the CPU: on CUDA, one seed gives other numbers on each kind of card."""
+    torch.manual_seed(seed)
+    model = family.auto_class.from_config(family.fresh_config(whole), dtype=dtype, attn_implementation=None)
+    if device.type != "cpu":
+        return _load(family, model.state_dict(), device, dtype, whole)
+    family.prepare(model)
+    return model.eval()
+
+
+def _load(
+    family: Family,
+    weights: Path | dict[str, torch.Tensor],
+    device: torch.device,
+    dtype: torch.dtype,
+    whole: bool,
+    quantize: str | None = None,
+) -> nn.Module:
+    """Weights are cast as they load, which spares rotary buffers."""
+    options: dict[str, Any] = {"dtype": dtype, "device_map": device_map(family, device, dtype, whole, quantize)}
+    options |= {"attn_implementation": None, "ignore_mismatched_sizes": True, "output_loading_info": True}
+    if quantize:
+        options["quantization_config"] = _quantization(family, quantize, dtype)
+
+    def load() -> tuple[nn.Module, dict[str, Any]]:
+        config = family.fresh_config(whole)
+        if isinstance(weights, Path):
+            return family.model_class.from_pretrained(weights, config=config, use_safetensors=True, **options)
+        return family.model_class.from_pretrained(None, config=config, state_dict=weights, **options)
+
     try:
-        return safe_open(path, framework="pt")
-    except SafetensorError as error:
-        raise damaged(path, error) from None
+        model, report = if_it_fits(load)
+    except GpuFull:
+        raise GpuFull("The model") from None
+    family.prepare(model)
+    vision = vision_names(family, model)
+    absent = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+    _refuse_missing(absent if whole else absent & vision)
+    _check_placement(model, vision, device)
+    return model.eval()
 
 
-def vision_files(family: Family, files: Mapping[str, str]) -> dict[str, str]:
-    """The part of `files` that the vision side needs. Stored keys differ from the names in memory."""
-    model = empty_model(family)
-    transforms, state = get_model_conversion_mapping(model), model.state_dict()
-    renamings = [transform for transform in transforms if isinstance(transform, WeightRenaming)]
-    converters = [transform for transform in transforms if isinstance(transform, WeightConverter)]
-    renamed = {key: rename_source_key(key, renamings, converters, model.base_model_prefix, state) for key in files}
-    names = {key: key if key in state else name for key, (name, _) in renamed.items()}
-    wanted = vision_names(family, model)
-    if not any(converter for _, converter in renamed.values()):  # a converter makes several weights of one key
-        _refuse_missing(wanted - set(names.values()))
-    wanted |= {name for name, _ in model.named_buffers()}
-    return {key: file for key, file in files.items() if names[key] in wanted}
+def device_map(family: Family, device: torch.device, dtype: torch.dtype, whole: bool, quantize: str | None) -> str:
+    """One device if the model fits it. "auto" would spread even a small model over every GPU."""
+    if device.type == "cpu" or not whole or torch.cuda.device_count() == 1:
+        return str(device)
+    weight_bytes = QUANTISED_BYTES[quantize] if quantize else dtype.itemsize
+    free, _ = torch.cuda.mem_get_info(device)
+    fits = empty_model(family, whole).num_parameters() * weight_bytes < (1 - WORKING_SHARE) * free
+    return str(device) if fits else "auto"
 
 
 def _refuse_missing(missing: Iterable[str]) -> None:
@@ -94,37 +123,10 @@ def _refuse_missing(missing: Iterable[str]) -> None:
         )
 
 
-def load_model(
-    family: Family, folder: Path, device: torch.device, dtype: torch.dtype, whole: bool, quantize: str | None = None
-) -> nn.Module:
-    """The whole model, or its vision side alone. Weights are cast as they load, which spares rotary buffers."""
-    options = {"config": _config(family, whole), "dtype": dtype, "output_loading_info": True}
-    options |= {
-        "ignore_mismatched_sizes": True,
-        "device_map": "auto" if whole and device.type == "cuda" else str(device),
-    }
-    if whole:
-        for name in set(weight_files(folder).values()):
-            _open(folder / name)
-        quantization = {"quantization_config": _quantization(family, quantize, dtype)} if quantize else {}
-        model, report = family.model_class.from_pretrained(folder, use_safetensors=True, **options, **quantization)
-    else:
-        keys = vision_files(family, weight_files(folder))
-        opened = {name: _open(folder / name) for name in set(keys.values())}
-        state = {key: opened[name].get_tensor(key) for key, name in keys.items()}
-        model, report = family.model_class.from_pretrained(None, state_dict=state, **options)
-    family.prepare(model)
-    vision = vision_names(family, model)
-    absent = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-    _refuse_missing(absent if whole else absent & vision)
-    _check_placement(model, vision, device)
-    return model.eval()
-
-
 def _check_placement(model: nn.Module, vision: set[str], device: torch.device) -> None:
     for name, weight in model.named_parameters():
         if weight.device.type != device.type:
-            raise StudyError("The model does not fit on the GPU. Set 'quantize: 4bit', or ask for a larger card.")
+            raise GpuFull("The model")
         if name in vision and not weight.is_floating_point():
             raise StudyError(f"{name} on the vision side was quantised, which changes features. Remove 'quantize'.")
 
@@ -140,11 +142,3 @@ def _quantization(family: Family, bits: str, dtype: torch.dtype) -> BitsAndBytes
         bnb_4bit_compute_dtype=dtype,
         llm_int8_skip_modules=[*sorted(spared), "lm_head"],
     )
-
-
-def untrained_model(family: Family, device: torch.device, dtype: torch.dtype, whole: bool, seed: int) -> nn.Module:
-    torch.manual_seed(seed)
-    with device:
-        model = family.model_class._from_config(_config(family, whole), dtype=dtype)
-    family.prepare(model)
-    return model.eval()

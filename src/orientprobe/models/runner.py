@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from jinja2 import TemplateError
 from torch import nn
 
 from orientprobe.errors import StudyError, suggestion
-from orientprobe.models.device import choose_device, choose_dtype, device_name
+from orientprobe.models.device import device_name, native_dtype, open_device
 from orientprobe.models.families import Family
 from orientprobe.models.loading import load_model, read_family, untrained_model
 from orientprobe.models.taps import Tap
 from orientprobe.models.tiles import TileCache
 
-Pixels = dict[str, torch.Tensor]
+Pixels = dict[str, torch.Tensor]  # one image, as the processor gives it
+Images = list[Pixels]  # of one prompt: the reference, if there is one, and then the frame
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,10 @@ class Setup:
     folder: str
     images: int = 1
     prompt: str | None = None  # given if the language model is needed
+    system_prompt: str | None = None
     processor: dict[str, Any] = field(default_factory=dict)
     dtype: str = "auto"
-    device: str = "auto"
+    device: str = "cpu"
     quantize: str | None = None
     untrained_seed: int | None = None
     checkpoint: str = ""
@@ -52,17 +55,18 @@ class Runner:
         known = self.image_processor.valid_kwargs.__annotations__
         for key in self.overrides.keys() - known.keys():
             raise StudyError(f"processor: this model's processor has no setting '{key}'. {suggestion(key, known)}")
-        self.options = family.image_options(self.processor) | self.overrides
         self.image_keys = family.image_keys(model)
         self.tiles = TileCache(family.tower(model))
-        self.reference: list[Pixels] = []
         self.text: Pixels = {}
+        self.kept_reference: Pixels | None = None
         self.reference_tokens: dict[str, torch.Tensor] = {}
 
     @classmethod
     def load(cls, setup: Setup) -> "Runner":
-        device = choose_device(setup.device)
-        dtype, folder, whole = choose_dtype(setup.dtype, device), Path(setup.folder), setup.prompt is not None
+        device, folder, whole = open_device(setup.device), Path(setup.folder), setup.prompt is not None
+        dtype = getattr(torch, native_dtype(device) if setup.dtype == "auto" else setup.dtype)
+        if device.type == "cuda" and dtype == torch.bfloat16 and native_dtype(device) != "bfloat16":
+            print("This card only emulates bfloat16, which is slow. Consider 'dtype: float32'.", flush=True)
         family = read_family(folder)
         if setup.untrained_seed is None:
             return cls(family, load_model(family, folder, device, dtype, whole, setup.quantize), setup)
@@ -71,6 +75,7 @@ class Runner:
     def provenance(self) -> dict[str, Any]:
         setup = self.setup
         optional = {"prompt": setup.prompt, "quantize": setup.quantize, "seed": setup.untrained_seed}
+        optional["system_prompt"] = setup.system_prompt
         return {
             "source": "trained" if setup.untrained_seed is None else "untrained",
             "checkpoint": setup.checkpoint,
@@ -84,17 +89,17 @@ class Runner:
 
     def pixels(self, picture: np.ndarray) -> Pixels:
         """One image's inputs. Safe to call from several threads."""
-        processed = self.image_processor([_channels_first(picture)], **self.options)
-        return {key: self._cast(value) for key, value in processed.items() if key in self.image_keys}
+        processed = self.family.process_image(self.processor, _channels_first(picture), self.overrides)
+        pixels = {key: self._cast(value) for key, value in processed.items() if key in self.image_keys}
+        # Only from pinned memory does a copy to the GPU run without holding up the caller.
+        return {key: value.pin_memory() for key, value in pixels.items()} if self.device.type == "cuda" else pixels
 
     def _cast(self, value: Any) -> torch.Tensor:
         tensor = torch.as_tensor(value)
         return tensor.to(self.model.dtype) if tensor.is_floating_point() else tensor
 
     def chat(self) -> str:
-        content = [*[{"type": "image"}] * self.setup.images, {"type": "text", "text": self.setup.prompt}]
-        messages = [{"role": "user", "content": content}]
-        return self.processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        return chat_text(self.processor, self.setup.images, self.setup.prompt or "", self.setup.system_prompt)
 
     def whole_prompt(self, pictures: Sequence[np.ndarray]) -> Pixels:
         """All inputs for one prompt, the way the model's own processor makes them."""
@@ -108,27 +113,44 @@ class Runner:
         )
         return {key: self._cast(value) for key, value in inputs.items()}
 
-    def start_photo(self, reference: np.ndarray) -> None:
+    def tokenise(self, picture: np.ndarray) -> None:
         """Every frame of a set has one size and one prompt, so the text is tokenised once and never padded."""
-        self.tiles.reset()
-        self.reference_tokens = {}
-        self.reference = [self.pixels(reference)] * (self.setup.images - 1)
-        if self.setup.prompt is not None and not self.text:
-            inputs = self.whole_prompt([reference] * self.setup.images)
-            self.text = {key: value.to(self.device) for key, value in inputs.items() if key not in self.image_keys}
+        if self.setup.prompt is not None:
+            inputs = self.whole_prompt([picture] * self.setup.images)
+            self.text = {key: value for key, value in inputs.items() if key not in self.image_keys}
 
-    def inputs(self, frames: Sequence[Pixels]) -> Pixels:
-        reference = [{key: value.to(self.device) for key, value in image.items()} for image in self.reference]
-        images = [image for frame in frames for image in (*reference, frame)]
-        pixels = {key: torch.cat([image[key].to(self.device) for image in images]) for key in images[0]}
-        return pixels | {key: value.expand(len(frames), -1) for key, value in self.text.items()}
+    def image_inputs(self, batch: Sequence[Images]) -> Pixels:
+        images = [image for prompt in batch for image in prompt]
+        distinct = {id(image): image for image in images}  # a reference is sent once
+        sent = {name: self._send(image) for name, image in distinct.items()}
+        return {key: torch.cat([sent[id(image)][key] for image in images]) for key in images[0]}
 
-    @property
-    def image_positions(self) -> torch.Tensor:
-        return (self.text["input_ids"][0] == self.model.config.image_token_id).nonzero()[:, 0]
+    def inputs(self, batch: Sequence[Images]) -> Pixels:
+        text = {key: value.expand(len(batch), -1) for key, value in self._send(self.text).items()}
+        return self.image_inputs(batch) | text
+
+    def _send(self, tensors: Pixels) -> Pixels:
+        return {key: value.to(self.device, non_blocking=True) for key, value in tensors.items()}
+
+    def image_positions(self, device: torch.device) -> torch.Tensor:
+        positions = (self.text["input_ids"][0] == self.model.config.image_token_id).nonzero()[:, 0]
+        return positions.to(device, non_blocking=True)
 
     @torch.inference_mode()
-    def features(self, frames: Sequence[Pixels], taps: Mapping[str, Tap]) -> dict[str, torch.Tensor]:
+    def keep_reference(self, images: Images) -> None:
+        """Encode a prompt's reference, if it has one, so that later prompts need not."""
+        if len(images) == 2:
+            with self.tiles.keeping():
+                self.family.encode(self.model, self.image_inputs([images[:1]]))
+
+    def prime(self, images: Images, taps: Mapping[str, Tap]) -> dict[str, torch.Tensor]:
+        """One prompt's features. Whatever later prompts share with it gets these very numbers."""
+        self.kept_reference, self.reference_tokens = images[0] if len(images) == 2 else None, {}
+        with self.tiles.keeping():
+            return self.features([images], taps)
+
+    @torch.inference_mode()
+    def features(self, batch: Sequence[Images], taps: Mapping[str, Tap]) -> dict[str, torch.Tensor]:
         """For each tap, [frames, ...], from one forward pass."""
         found: dict[str, torch.Tensor] = {}
 
@@ -136,9 +158,9 @@ class Runner:
             if tap.place == "last_token":
                 found[name] = tensor[:, -1].clone()
             elif tap.place == "image_tokens":
-                found[name] = tensor[:, self.image_positions]
+                found[name] = tensor[:, self.image_positions(tensor.device)]
             else:  # copied, since a model may go on to change it in place
-                found[name] = (tensor if tap.place == "tower" else self.tiles.fresh_part(tensor)).clone()
+                found[name] = (tensor if tap.place == "tower" else self.tiles.fresh.take(tensor)).clone()
             if tap.place != "tower" and all(key in found or other.place == "tower" for key, other in taps.items()):
                 raise _AllCollected
 
@@ -146,22 +168,39 @@ class Runner:
             for name, tap in taps.items():
                 hooks.enter_context(tap.watch(partial(collect, name, tap)))
             if self.text:
-                self.model(**self.inputs(frames), use_cache=False, logits_to_keep=1)
+                self.model(**self.inputs(batch), use_cache=False, logits_to_keep=1)
             else:
-                self.family.encode(self.model, self.inputs(frames))
-        return {name: self._by_frame(name, tap, found.get(name), len(frames)) for name, tap in taps.items()}
+                self.family.encode(self.model, self.inputs(batch))
+        return {name: self._by_frame(name, tap, found.get(name), batch) for name, tap in taps.items()}
 
-    def _by_frame(self, name: str, tap: Tap, tensor: torch.Tensor | None, frames: int) -> torch.Tensor:
-        if tensor is None and (tap.place != "tower" or self.tiles.fresh):
+    def _by_frame(self, name: str, tap: Tap, tensor: torch.Tensor | None, batch: Sequence[Images]) -> torch.Tensor:
+        if tensor is None and (tap.place != "tower" or self.tiles.fresh.tiles):
             raise StudyError(f"taps: the model never runs '{name}'. Choose a module inside it, or another.")
         if tap.place in ("tower", "after_tower"):
-            return self.tiles.assemble(name, tensor).unflatten(0, (frames, -1)).squeeze(1)
+            return self.tiles.assemble(name, tensor).unflatten(0, (len(batch), -1)).squeeze(1)
         assert tensor is not None
-        if tap.place == "image_tokens" and self.reference:
+        if tap.place == "image_tokens":
             # The reference comes first and cannot see the frame, so its tokens differ by rounding alone.
             half = tensor.shape[1] // 2
-            tensor[:, :half] = self.reference_tokens.setdefault(name, tensor[0, :half].clone())
+            for tokens, images in zip(tensor, batch, strict=True):
+                if images[0] is self.kept_reference:
+                    tokens[:half] = self.reference_tokens.setdefault(name, tokens[:half].clone())
         return tensor
+
+
+def chat_text(processor: Any, images: int, prompt: str, system_prompt: str | None) -> str:
+    messages = [{"role": "user", "content": [*[{"type": "image"}] * images, {"type": "text", "text": prompt}]}]
+    if system_prompt:
+        messages.insert(0, {"role": "system", "content": [{"type": "text", "text": system_prompt}]})
+    try:
+        chat = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    except TemplateError:
+        if not system_prompt:
+            raise
+        chat = ""
+    if system_prompt and not (system_prompt in chat and prompt in chat):
+        raise StudyError("system_prompt: this checkpoint's chat template has no place for one. Put it in 'prompt'.")
+    return chat
 
 
 def _channels_first(picture: np.ndarray) -> torch.Tensor:

@@ -1,7 +1,9 @@
 """Makes a vision tower encode each distinct tile once, while the model's own code runs around it."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -9,15 +11,40 @@ from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 
-def take(tensor: torch.Tensor, tiles: list[int], count: int) -> torch.Tensor:
-    """Some tiles' part of a tensor whose first axis runs through `count` tiles, one row each or many."""
-    if tiles == list(range(count)):
-        return tensor
-    return tensor.unflatten(0, (count, -1))[tiles].flatten(0, 1)
+class Selection:
+    """Some of `count` tiles, to be taken from tensors whose first axis runs through them, one row each or many."""
+
+    def __init__(self, tiles: list[int], count: int) -> None:
+        self.tiles, self.count = tiles, count
+        self.on_device: dict[torch.device, torch.Tensor] = {}
+
+    def take(self, tensor: torch.Tensor) -> torch.Tensor:
+        if self.tiles == list(range(self.count)):
+            return tensor
+        if tensor.device not in self.on_device:  # indexing with a list would wait for the GPU each time
+            index = torch.tensor(self.tiles, dtype=torch.long)
+            self.on_device[tensor.device] = index.to(tensor.device, non_blocking=True)
+        return tensor.unflatten(0, (self.count, -1)).index_select(0, self.on_device[tensor.device]).flatten(0, 1)
+
+
+@lru_cache(4)
+def _hash_weights(length: int, device: torch.device) -> torch.Tensor:
+    generator = torch.Generator().manual_seed(0)
+    return (2 * torch.randint(2**14, (length,), generator=generator, dtype=torch.int16) + 1).to(device)
+
+
+def first_equal(tiles: torch.Tensor) -> list[int]:
+    """For each row, the first that equals it. This waits for the GPU once."""
+    bits = tiles.contiguous().view(torch.int16)
+    # Weighted, since a quarter turn only reorders a tile's values.
+    hashes = (bits * _hash_weights(bits.shape[1], bits.device)).sum(dim=1, dtype=torch.int32)
+    candidate = (hashes[:, None] == hashes).int().argmax(dim=1)
+    equal = (bits[candidate] == bits).all(dim=1)
+    return torch.where(equal, candidate, torch.arange(len(bits), device=bits.device)).tolist()
 
 
 class TileCache:
-    """Keeps the tiles of the first call after `reset`, and finds repeats within each later call.
+    """Remembers the tiles of the call made under `keeping`, and finds repeats within each later call.
 
     That is a matter of correctness too. Rounding differs between batches, and standardising would
     blow the differences in a still tile up into features that tell which batch a frame was in.
@@ -28,12 +55,28 @@ class TileCache:
         self.signature = inspect.signature(self.run)
         self.enabled = True
         self.encoded = 0  # tiles that went through the tower
-        self.reset()
+        self.kept_tiles: torch.Tensor | None = None
+        self.kept: dict[str, Any] = {}
+        self._keeping = False
         tower.forward = self._forward
 
-    def reset(self) -> None:
-        self.kept_tiles: list[tuple[int, torch.Tensor]] = []
-        self.kept: dict[str, Any] = {}
+    @contextmanager
+    def keeping(self) -> Iterator[None]:
+        """Forget what was kept, and keep this call's tiles. If it fails, nothing is kept."""
+        self.kept_tiles, self.kept, self._keeping = None, {}, True
+        try:
+            yield
+            self.kept_tiles = self._latest_tiles
+        finally:
+            self._keeping = False
+
+    @contextmanager
+    def disabled(self) -> Iterator[None]:
+        self.enabled = False
+        try:
+            yield
+        finally:
+            self.enabled = True
 
     def _forward(self, *args: Any, **kwargs: Any) -> Any:
         if not self.enabled:
@@ -43,42 +86,32 @@ class TileCache:
         self.count = len(self.signature.bind(*args, **kwargs).arguments.get("grid_thw", pixels))
         self._match(pixels.reshape(self.count, -1))
         output = None
-        if self.fresh:
-            args, kwargs = tree_map_only(torch.Tensor, self.fresh_part, (args, kwargs))
+        if self.fresh.tiles:
+            args, kwargs = tree_map_only(torch.Tensor, self.fresh.take, (args, kwargs))
             output = self.run(*args, **kwargs)
-            self.encoded += len(self.fresh)
+            self.encoded += len(self.fresh.tiles)
         return self.assemble("the tower's output", output)
 
     def _match(self, tiles: torch.Tensor) -> None:
-        """Set `fresh`, the tiles to encode, and `index`, each tile's place among the kept and the fresh."""
-        known, self.fresh, self.index = list(self.kept_tiles), [], []
-        # A wrapping integer sum is exact, so equal tiles always share it.
-        checksums = tiles.contiguous().view(torch.int16).sum(dim=1, dtype=torch.int16).tolist()
-        for position, (checksum, tile) in enumerate(zip(checksums, tiles, strict=True)):
-            alike = (
-                place for place, (sum_, other) in enumerate(known) if sum_ == checksum and torch.equal(other, tile)
-            )
-            self.index.append(next(alike, len(known)))
-            if self.index[-1] == len(known):
-                known.append((checksum, tile))
-                self.fresh.append(position)
-        self.kept_count = len(self.kept_tiles)
-        self.kept_tiles = self.kept_tiles or known
-
-    def fresh_part(self, tensor: torch.Tensor) -> torch.Tensor:
-        return take(tensor, self.fresh, self.count)
+        """Set `fresh`, the tiles to encode, and `places`, where each tile lies among those used of kept and fresh."""
+        kept = 0 if self.kept_tiles is None else len(self.kept_tiles)
+        first = first_equal(tiles if self.kept_tiles is None else torch.cat([self.kept_tiles, tiles]))[kept:]
+        fresh = sorted({place for place in first if place >= kept})
+        self.uses_kept = min(first) < kept
+        order = [*range(kept), *fresh] if self.uses_kept else fresh
+        position = {place: index for index, place in enumerate(order)}
+        self.fresh = Selection([place - kept for place in fresh], self.count)
+        self.places = Selection([position[place] for place in first], len(order))
+        if self._keeping:
+            self._latest_tiles = self.fresh.take(tiles)
 
     def assemble(self, name: str, fresh: Any) -> Any:
         """From tensors for the last call's fresh tiles, and those kept under `name`, tensors for all its tiles."""
-        if not self.kept_count:
+        if self._keeping:
             self.kept[name] = fresh
+        if not self.uses_kept:
+            return tree_map_only(torch.Tensor, self.places.take, fresh)
+        if not self.fresh.tiles:
+            return tree_map_only(torch.Tensor, self.places.take, self.kept[name])
         kept = iter(leaf for leaf in tree_leaves(self.kept[name]) if isinstance(leaf, torch.Tensor))
-
-        def join(tensor: torch.Tensor) -> torch.Tensor:
-            if not self.fresh or not self.kept_count:
-                return take(tensor, self.index, self.kept_count + len(self.fresh))
-            if min(self.index) >= self.kept_count:
-                return take(tensor, [place - self.kept_count for place in self.index], len(self.fresh))
-            return take(torch.cat([next(kept), tensor]), self.index, self.kept_count + len(self.fresh))
-
-        return tree_map_only(torch.Tensor, join, fresh if self.fresh else self.kept[name])
+        return tree_map_only(torch.Tensor, lambda tensor: self.places.take(torch.cat([next(kept), tensor])), fresh)

@@ -10,10 +10,12 @@ from typing import Any
 
 from huggingface_hub.constants import HF_HUB_CACHE
 
+from orientprobe import weights
 from orientprobe.config import Model
 from orientprobe.errors import StudyError
 from orientprobe.files import FileMemo, canonical, file_digest, fingerprint, read_json, write_json
 from orientprobe.stimuli.survey import locate
+from orientprobe.weights import SINGLE
 
 SHIPPED = Path(__file__).with_name("shipped_checkpoints.json")
 SMALL_SUFFIXES = (".json", ".jinja", ".txt", ".model")
@@ -63,13 +65,11 @@ class Checkpoint:
         sizes = self.facts.get("files", {})
         return sizes if whole else {name: sizes[name] for name in self.facts.get("vision_files", [])}
 
-    def identity(self, weights: Mapping[str, int]) -> str:
+    def identity(self, files: Mapping[str, int]) -> str:
         """Changes when the small files, or these files of weights, do."""
         if not self.local:
             return self.facts.get("revision", "unknown")
-        used = {
-            name: digest for name, digest in self.digests.items() if name in weights or name.endswith(SMALL_SUFFIXES)
-        }
+        used = {name: digest for name, digest in self.digests.items() if name in files or name.endswith(SMALL_SUFFIXES)}
         return fingerprint(used)
 
     def view(self, model: Model, size: Sequence[int] | None) -> dict[str, Any] | None:
@@ -92,6 +92,20 @@ def complete_facts(wanted: Sequence[tuple[str, Checkpoint, dict[str, Any]]], off
             write_json(checkpoint.facts_path, checkpoint.facts)
 
 
+def _weight_files(checkpoint: Checkpoint, folder: Path) -> tuple[set[str], set[str]]:
+    """All of them, and those with the vision side. Of a hub checkpoint, only the small files are here."""
+    from orientprobe import hub
+
+    entry = weights.entry_file(folder)
+    if not checkpoint.local:
+        if not weights.named_entry(folder) and entry == weights.INDEX and hub.has_file(checkpoint.name, folder, SINGLE):
+            entry = SINGLE
+        if not entry.endswith(".json"):
+            return {entry}, {entry}
+    keys = weights.weight_files(folder)
+    return set(keys.values()), set(weights.vision_part(keys).values())
+
+
 def inspect_checkpoint(checkpoint: Checkpoint, view: dict[str, Any]) -> dict[str, Any]:
     from orientprobe import hub
     from orientprobe.models import inspection, loading
@@ -103,11 +117,9 @@ def inspect_checkpoint(checkpoint: Checkpoint, view: dict[str, Any]) -> dict[str
         family = loading.read_family(folder)
         if not facts:
             facts = {"revision": folder.name, "views": {}} | inspection.describe_model(family, folder)
-            if checkpoint.local or (folder / loading.INDEX).exists():
-                keys = loading.weight_files(folder)
-                files, vision = set(keys.values()), set(loading.vision_files(family, keys).values())
-            else:
-                files = vision = {loading.SINGLE}
+            files, vision = _weight_files(checkpoint, folder)
+            if checkpoint.local:  # so that a missing weight is refused before any job
+                inspection.check_vision_weights(family, folder)
             sizes = {
                 name: 0 if checkpoint.local else hub.file_size(checkpoint.name, folder, name) for name in sorted(files)
             }

@@ -26,6 +26,10 @@ class Machine:
     memory_mb: float = 0  # that jobs share, if they run on this machine
     model_jobs: int = 1
 
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpu else "cpu"
+
     def model_threads(self, memory_mb: float) -> int:
         """Several jobs on few cores each beat one on all: start-up uses one core, and a batch scales badly."""
         side_by_side = 1 if self.gpu else max(1, min(self.model_jobs, int(self.memory_mb / memory_mb)))

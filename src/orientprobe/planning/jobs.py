@@ -165,15 +165,18 @@ class JobList:
             "quantize": model.quantize if whole and not untrained else None,
             "untrained_seed": self.config.seed if untrained else None,
         }
+        if whole and model.system_prompt:
+            setup["system_prompt"] = model.system_prompt
         for mark in checkpoint.facts.get("image_marks", []):
             if mark in (setup["prompt"] or ""):
                 raise StudyError(
                     f"models.{name}: the prompt for {place[1]} holds {mark}. Remove it; images are added for you."
                 )
-        where = {"folder": str(checkpoint.folder), "checkpoint": checkpoint.name, "device": self.config.device}
+        where = {"folder": str(checkpoint.folder), "checkpoint": checkpoint.name, "device": self.machine.device}
         cost = model_cost(self.machine, model, checkpoint.facts, checkpoint.view(model, recipe.size), **work)
         inputs = [output_of("stimuli", place), *inputs]
-        context = {"setup": setup | where, "batch_size": model.batch_size}
+        shown = self.jobs[inputs[0]].arguments["recipe"]
+        context = {"setup": setup | where, "batch_size": model.batch_size, "recipe": shown}
         output = self._add(rule, place, cost, inputs, settings | {"setup": setup}, context)
         if not checkpoint.local:
             self.jobs[output].inputs.append(self._add_download(name, weights))

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-from transformers import MODEL_MAPPING, AutoImageProcessor
+from torch import Tensor, nn
+from transformers import MODEL_MAPPING, AutoImageProcessor, AutoModel
 
 from orientprobe.errors import StudyError
 from orientprobe.models.families.general import LOAD_OPTIONS, Family
@@ -13,6 +13,7 @@ from orientprobe.models.families.general import LOAD_OPTIONS, Family
 
 class PlainEncoder(Family):
     name = "encoder"
+    auto_class = AutoModel
 
     @property
     def model_class(self) -> Any:
@@ -45,8 +46,8 @@ class PlainEncoder(Family):
     def load_processor(self, folder: Path) -> Any:
         return AutoImageProcessor.from_pretrained(folder, **LOAD_OPTIONS)
 
-    def image_options(self, processor: Any) -> dict[str, Any]:
-        return {"return_tensors": "pt"}
+    def process_image(self, processor: Any, image: Tensor, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        return processor([image], return_tensors="pt", **settings)
 
     def image_keys(self, model: nn.Module) -> set[str]:
         return {"pixel_values", "pixel_attention_mask", "spatial_shapes"}

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from torch import nn
-from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoProcessor
+from torch import Tensor, nn
+from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoModelForImageTextToText, AutoProcessor
 
 from orientprobe.errors import StudyError
 
@@ -17,11 +17,13 @@ LOAD_OPTIONS = {"backend": "torchvision", "trust_remote_code": False}
 
 class Family:
     name = "general"
+    auto_class: Any = AutoModelForImageTextToText
     # Paths below the base model. The first that exists is taken.
     tower_paths: tuple[str, ...] = ("vision_tower", "visual", "vision_model")
     projector_paths: tuple[str, ...] = ("multi_modal_projector", "connector", "visual.merger")
     processor_defaults: ClassVar[dict[str, Any]] = {}
     refused_dtypes: tuple[str, ...] = ()
+    takes_images_alone = False  # whether its processor works without text, which spares tokenising for each frame
 
     def __init__(self, config: Any) -> None:
         self.config = config
@@ -36,6 +38,10 @@ class Family:
         text = config.get_text_config()
         text.num_hidden_layers, text.vocab_size, text.pad_token_id = 0, 1, None
         return config
+
+    def fresh_config(self, whole: bool) -> Any:
+        """A copy, since building a model writes its dtype and attention into its config."""
+        return copy.deepcopy(self.config if whole else self.vision_config())
 
     def tower(self, model: nn.Module) -> nn.Module:
         return self._find(model, self.tower_paths, "vision tower")
@@ -60,9 +66,10 @@ class Family:
     def load_processor(self, folder: Path) -> Any:
         return AutoProcessor.from_pretrained(folder, **LOAD_OPTIONS)
 
-    def image_options(self, processor: Any) -> dict[str, Any]:
-        """What the processor would pass to its image processor, such as InternVL's tiling."""
-        return processor._merge_kwargs()["images_kwargs"] | {"return_tensors": "pt"}
+    def process_image(self, processor: Any, image: Tensor, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """One image's inputs. Through the whole processor, which adds settings such as InternVL's tiling."""
+        text = None if self.takes_images_alone else getattr(processor, "boi_token", None) or str(processor.image_token)
+        return processor(images=[image], text=text, return_tensors="pt", **settings)
 
     def image_keys(self, model: nn.Module) -> set[str]:
         return set(inspect.signature(model.base_model.get_image_features).parameters)

@@ -10,6 +10,7 @@ from orientprobe.models.families.general import Family
 
 class Llava(Family):
     name = "llava"
+    takes_images_alone = True
 
     def load_processor(self, folder: Path) -> Any:
         processor = super().load_processor(folder)

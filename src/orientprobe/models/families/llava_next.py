@@ -8,5 +8,6 @@ from orientprobe.models.families.general import Family
 
 class LlavaNext(Family):
     name = "llava_next"
+    takes_images_alone = True
     tower_paths = ("vision_tower",)
     projector_paths = ("multi_modal_projector",)

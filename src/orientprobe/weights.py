@@ -1,0 +1,47 @@
+"""Which of a checkpoint's files hold its weights, chosen as transformers chooses them."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from orientprobe.errors import StudyError
+from orientprobe.files import damaged, read_json
+
+INDEX, SINGLE = "model.safetensors.index.json", "model.safetensors"
+# A language weight that this misses is only read in vain. Strict loading would catch a vision weight that it matched.
+_LANGUAGE_KEY = re.compile(r"(^|\.)(language_model|text_model|lm_head)\.|^model\.(layers|embed_tokens|norm)\.")
+
+
+def named_entry(folder: Path) -> str | None:
+    """A config can name its own file of weights, which then comes first."""
+    return read_json(folder / "config.json").get("transformers_weights")
+
+
+def entry_file(folder: Path) -> str:
+    """The file that loading starts from: all the weights, or an index of shards."""
+    sharded = (folder / INDEX).exists() and not (folder / SINGLE).exists()
+    return named_entry(folder) or (INDEX if sharded else SINGLE)
+
+
+def weight_files(folder: Path) -> dict[str, str]:
+    """Each stored key, and the file that holds it."""
+    entry = entry_file(folder)
+    if entry.endswith(".json"):
+        return read_json(folder / entry)["weight_map"]
+    with open_weights(folder / entry, "numpy") as file:
+        return dict.fromkeys(file.keys(), entry)
+
+
+def vision_part(files: dict[str, str]) -> dict[str, str]:
+    return {key: file for key, file in files.items() if not _LANGUAGE_KEY.search(key)}
+
+
+def open_weights(path: Path, framework: str = "pt") -> Any:
+    if not path.exists():
+        raise StudyError(f"{path} is missing. Download it again. Only safetensors are read, never pickled weights.")
+    try:
+        return safe_open(path, framework=framework)
+    except SafetensorError as error:
+        raise damaged(path, error) from None
