@@ -8,6 +8,7 @@ from pathlib import Path
 
 BENCHMARKS = {
     "probe": "analysis",
+    "checksums": "analysis",
     "splits": "analysis",
     "substitution": "analysis",
     "stimuli": "pipeline",

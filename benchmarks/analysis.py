@@ -6,13 +6,15 @@ import numpy as np
 
 from benchmarks.harness import Prepared, agree, measure, report
 from orientprobe import fit_probe
-from orientprobe.analysis.probe import fit_folds, primal_weights
-from orientprobe.analysis.ridge import ALPHAS
-from orientprobe.analysis.splits import all_folds, random_test_rows
-from orientprobe.analysis.substitution import substitution_curves
 from orientprobe.angles import from_plane, to_plane, wrap
 from orientprobe.config import Probe
-from orientprobe.store import Embeddings, Labels, Writer, as_floats, read_row, read_stored
+from orientprobe.probing.probe import fit_folds, primal_weights
+from orientprobe.probing.ridge import ALPHAS
+from orientprobe.probing.splits import all_folds, random_test_rows
+from orientprobe.probing.substitution import substitution_curves
+from orientprobe.storage.embeddings import Embeddings, Labels
+from orientprobe.storage.features import as_floats, read_row, read_stored
+from orientprobe.storage.writer import Writer
 
 SIZES = ((180, 3_359_232), (360, 2_949_120))
 ANCHOR, TARGETS = 9, (15, 30, 78, 118, 148, 173)
@@ -102,6 +104,19 @@ def probe(folder: Path) -> None:
             report(work, name, ours, theirs, target, agree(_gap(ours.result, theirs.result), limit, "°"))
 
 
+def _unchecked(path: Path) -> Prepared:
+    stored = Embeddings(path)
+    stored.features["encoder"].checksums = None
+    return lambda: fit_probe(stored.features["encoder"], stored.labels.angle).predicted
+
+
+def checksums(folder: Path) -> None:
+    for frames, width in SIZES:
+        ours, theirs = (measure(side, synthetic(folder, frames, width)) for side in (_ours, _unchecked))
+        gap = agree(_gap(ours.result, theirs.result), 0, "°")
+        report(f"Probe, {frames} × {width:,}", "the same without checksums", ours, theirs, 0.9, gap)
+
+
 def _default_splits(path: Path, shared: bool) -> Prepared:
     stored = Embeddings(path)
     folds = all_folds(stored.labels.angle, stored.labels.photo, Probe())
@@ -154,9 +169,7 @@ def _substitute(path: Path, closed_form: bool) -> Prepared:
     )
 
     def ours() -> list[np.ndarray]:
-        return [
-            curve["predicted"][np.isin(curve["n"], counts)] for curve in substitution_curves(weights, anchor, targets)
-        ]
+        return [curve.predicted[np.isin(curve.n, counts)] for curve in substitution_curves(weights, anchor, targets)]
 
     def swap_and_predict() -> list[np.ndarray]:
         mean, scale = weights.mean.astype(np.float32), weights.scale.astype(np.float32)

@@ -9,11 +9,11 @@ from benchmarks.analysis import _ours, synthetic
 from benchmarks.harness import Prepared, Timing, measure
 from benchmarks.models import _extract, _whole
 from benchmarks.pipeline import timed_dry_run
-from orientprobe.analysis.probe import fit_folds
-from orientprobe.analysis.splits import photo_folds
 from orientprobe.config import Probe
-from orientprobe.models.runner import Setup
-from orientprobe.store import Embeddings
+from orientprobe.model_specs import Setup
+from orientprobe.probing.probe import fit_folds
+from orientprobe.probing.splits import photo_folds
+from orientprobe.storage.embeddings import Embeddings
 from tests.checkpoints import build
 
 
@@ -47,7 +47,7 @@ def growth(folder: Path) -> None:
     usual = measure(_ours, synthetic(folder, 180, 301_056))
     _compare("features, probe", 10, usual, measure(_ours, synthetic(folder, 180, 3_010_560)))
     _compare("frames, probe", 100, usual, measure(_ours, synthetic(folder, 1800, 301_056)))
-    setup = Setup(str(build("llava15", folder / "tiny")))
+    setup = Setup(folder=str(build("llava15", folder / "tiny")))
     _compare(
         "frames, stimuli and extraction",
         10,

@@ -11,13 +11,14 @@ from huggingface_hub import snapshot_download
 from PIL import Image
 
 from benchmarks.harness import Prepared, agree, measure, report
-from orientprobe.answer_store import read_answers
-from orientprobe.models.ask import Question, ask
+from orientprobe.model_specs import Question, Setup
+from orientprobe.models.ask import ask
 from orientprobe.models.device import native_dtype, open_device
 from orientprobe.models.extract import extract
 from orientprobe.models.loading import read_family
-from orientprobe.models.runner import Runner, Setup
-from orientprobe.store import Embeddings, read_row
+from orientprobe.models.runner import Runner
+from orientprobe.storage.answers import read_answers
+from orientprobe.storage.embeddings import Embeddings
 from tests.checkpoints import describe
 from tests.helpers import stimuli
 
@@ -53,7 +54,7 @@ def _extract(folder: Path, pictures: dict[str, Any], setup: Setup) -> Prepared:
     def work() -> np.ndarray:
         extract(runner, stimuli(folder, pictures), ["encoder"], folder / "features.h5", "benchmark")
         with Embeddings(folder / "features.h5") as stored:
-            return read_row(stored.features["encoder"], len(stored.labels.angle) - 1)
+            return stored.features["encoder"][len(stored.labels.angle) - 1]
 
     return work
 
@@ -85,7 +86,7 @@ def _generate(folder: Path, pictures: dict[str, Any]) -> Prepared:
 
 def smolvlm(folder: Path) -> None:
     ours, theirs = (
-        measure(_extract, folder, _whole(18), Setup(_weights(SMOLVLM), 2, device=DEVICE)),
+        measure(_extract, folder, _whole(18), Setup(folder=_weights(SMOLVLM), images=2, device=DEVICE)),
         measure(_generate, folder, _whole(18)),
     )
     report(
@@ -99,17 +100,20 @@ def smolvlm(folder: Path) -> None:
 
 
 def _ask(folder: Path, pictures: dict[str, Any], candidates: list[int]) -> Prepared:
-    runner, shown = Runner.load(Setup(_weights(SMOLVLM), 2, PROMPT, device=DEVICE)), stimuli(folder, pictures)
+    runner, shown = (
+        Runner.load(Setup(folder=_weights(SMOLVLM), images=2, prompt=PROMPT, device=DEVICE)),
+        stimuli(folder, pictures),
+    )
 
     def work() -> list[str]:
         ask(
             runner,
             shown,
-            Question(list(range(len(shown))), candidates, TOKENS),
+            Question(rows=list(range(len(shown))), candidates=candidates, max_new_tokens=TOKENS),
             folder / "answers.jsonl",
             "benchmark",
         )
-        return [answer["text"] for answer in read_answers(folder / "answers.jsonl")]
+        return [answer.text for answer in read_answers(folder / "answers.jsonl")]
 
     return work
 
@@ -152,7 +156,9 @@ def _random_tower(folder: Path, name: str, device: str, blocks: int | None = Non
         setattr(config.vision_config, "depth" if name == "qwen" else "num_hidden_layers", blocks)
     for part in (config, processor):
         part.save_pretrained(folder / name)
-    return Setup(str(folder / name), 1 if name.startswith("llava") else 2, device=device, untrained_seed=0)
+    return Setup(
+        folder=str(folder / name), images=1 if name.startswith("llava") else 2, device=device, untrained_seed=0
+    )
 
 
 def towers(folder: Path) -> None:
@@ -182,7 +188,7 @@ def _bare_passes(folder: Path, pictures: dict[str, Any]) -> Prepared:
 
 def siglip(folder: Path) -> None:
     ours, theirs = (
-        measure(_extract, folder, _whole(180), Setup(_weights(SIGLIP), device=DEVICE)),
+        measure(_extract, folder, _whole(180), Setup(folder=_weights(SIGLIP), device=DEVICE)),
         measure(_bare_passes, folder, _whole(180)),
     )
     report(

@@ -1,18 +1,17 @@
 """Stores what a model answers about a set's frames."""
 
-from orientprobe.models.ask import Question, ask
-from orientprobe.models.runner import Runner, Setup
-from orientprobe.planning.job import Job
-from orientprobe.planning.records import run_job
+from pathlib import Path
+
+from orientprobe.job import run_job
+from orientprobe.model_specs import Ask
+from orientprobe.models.ask import ask
+from orientprobe.models.runner import Runner
 from orientprobe.stimuli.frames import Frames
-from orientprobe.stimuli.recipe import Recipe
 
 
-def main(job: Job) -> None:
-    runner, question = Runner.load(Setup(**job.arguments["setup"])), Question(**job.arguments["question"])
-    stimuli = Frames(Recipe(**job.arguments["recipe"]))
-    ask(runner, stimuli, question, job.output, job.fingerprint, job.arguments["batch_size"])
+def main(spec: Ask, results: Path) -> None:
+    ask(Runner.load(spec.setup), Frames(spec.recipe), spec.question, results / spec.path, spec.key, spec.batch_size)
 
 
 if __name__ == "__main__":
-    run_job(main)
+    run_job(main, Ask)

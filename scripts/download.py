@@ -2,19 +2,16 @@
 
 from pathlib import Path
 
-from orientprobe import hub
-from orientprobe.files import write_json
-from orientprobe.planning.job import Job
-from orientprobe.planning.records import run_job
+from orientprobe.job import run_job
+from orientprobe.model_specs import Download
+from orientprobe.study import hub
 
 
-def main(job: Job) -> None:
-    name, folder = job.arguments["name"], Path(job.arguments["folder"])
-    if not (folder / "config.json").exists():
-        hub.fetch_small_files(name, folder.name)
-    hub.fetch_files(name, folder.name, list(job.arguments["files"]))
-    write_json(job.output, job.arguments)
+def main(spec: Download, results: Path) -> None:
+    if not Path(spec.folder, "config.json").exists():
+        hub.fetch_small_files(spec.checkpoint, spec.revision)
+    hub.fetch_files(spec.checkpoint, spec.revision, spec.files)
 
 
 if __name__ == "__main__":
-    run_job(main)
+    run_job(main, Download)

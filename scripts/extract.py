@@ -1,18 +1,17 @@
 """Stores a model's features for a set."""
 
+from pathlib import Path
+
+from orientprobe.job import run_job
+from orientprobe.model_specs import Extract
 from orientprobe.models.extract import extract
-from orientprobe.models.runner import Runner, Setup
-from orientprobe.planning.job import Job
-from orientprobe.planning.records import run_job
+from orientprobe.models.runner import Runner
 from orientprobe.stimuli.frames import Frames
-from orientprobe.stimuli.recipe import Recipe
 
 
-def main(job: Job) -> None:
-    runner = Runner.load(Setup(**job.arguments["setup"]))
-    stimuli = Frames(Recipe(**job.arguments["recipe"]))
-    extract(runner, stimuli, job.arguments["taps"], job.output, job.fingerprint, job.arguments["batch_size"])
+def main(spec: Extract, results: Path) -> None:
+    extract(Runner.load(spec.setup), Frames(spec.recipe), spec.taps, results / spec.path, spec.key, spec.batch_size)
 
 
 if __name__ == "__main__":
-    run_job(main)
+    run_job(main, Extract)

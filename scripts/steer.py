@@ -1,23 +1,20 @@
 """Measures what steps along a probe's directions do to a model's answer."""
 
-import numpy as np
+from pathlib import Path
 
-from orientprobe.files import write_json
-from orientprobe.models.runner import Runner, Setup
+from orientprobe.job import run_job
+from orientprobe.model_specs import Steer
+from orientprobe.models.runner import Runner
 from orientprobe.models.steer import steer
-from orientprobe.planning.job import Job
-from orientprobe.planning.records import run_job
+from orientprobe.probing.steering import Steered, Steps
 from orientprobe.stimuli.frames import Frames
-from orientprobe.stimuli.recipe import Recipe
 
 
-def main(job: Job) -> None:
-    runner, tap = Runner.load(Setup(**job.arguments["setup"])), job.arguments["tap"]
-    stimuli = Frames(Recipe(**job.arguments["recipe"]))
-    with np.load(job.inputs[1]) as plan:
-        pairs = steer(runner, stimuli, tap, dict(plan), job.arguments["random_steps"], job.arguments["seed"])
-    write_json(job.output, {"tap": tap, "pairs": pairs, "made_by": runner.provenance()})
+def main(spec: Steer, results: Path) -> None:
+    runner, steps = Runner.load(spec.setup), Steps.load(results / spec.directions)
+    pairs = steer(runner, Frames(spec.recipe), spec.tap, steps, spec.random_steps, spec.seed)
+    Steered(tap=spec.tap, pairs=pairs, made_by=runner.provenance(), settings=spec.key).save(results / spec.path)
 
 
 if __name__ == "__main__":
-    run_job(main)
+    run_job(main, Steer)

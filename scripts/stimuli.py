@@ -1,14 +1,15 @@
-"""Renders a set's frames."""
+"""Stores a set's frames, as the raw-pixel control."""
 
-from orientprobe.planning.job import Job
-from orientprobe.planning.records import run_job
-from orientprobe.stimuli.recipe import Recipe
+from pathlib import Path
+
+from orientprobe.job import run_job
+from orientprobe.model_specs import Pixels
 from orientprobe.stimuli.write import write_frames
 
 
-def main(job: Job) -> None:
-    write_frames(Recipe(**job.arguments["recipe"]), job.output, job.fingerprint)
+def main(spec: Pixels, results: Path) -> None:
+    write_frames(spec.recipe, results / spec.path, spec.key)
 
 
 if __name__ == "__main__":
-    run_job(main)
+    run_job(main, Pixels)

@@ -1,20 +1,19 @@
-"""Gathers the results of all jobs into the study's tables."""
+"""Gathers the results of all jobs into the study's tables, and points the documented names at the current files."""
 
 from pathlib import Path
 
-from orientprobe.config import Probe
-from orientprobe.planning.job import Job
-from orientprobe.planning.records import run_job
-from orientprobe.tables.study import study_rows
-from orientprobe.tables.tsv import build_tables, write_table
+from orientprobe.gather import TABLES, study_rows
+from orientprobe.job import run_job
+from orientprobe.storage.tables import write_tables
+from orientprobe.summary import Summary, point_at
 
 
-def main(job: Job) -> None:
-    given = job.arguments
-    tables = build_tables(study_rows(given["sets"], given["results"], Probe(**given["probe"]), given["seed"]))
-    for path in map(Path, reversed(job.outputs)):  # the first output, which marks the job as done, comes last
-        write_table(tables[path.stem], path)
+def main(summary: Summary, results: Path) -> None:
+    write_tables(results / "tables", TABLES, study_rows(summary, results))
+    for name, target in summary.links.items():
+        if (results / target).exists():
+            point_at(results / name, results / target)
 
 
 if __name__ == "__main__":
-    run_job(main)
+    run_job(main, Summary, output="tables")

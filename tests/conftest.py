@@ -54,5 +54,5 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def study(finished, tmp_path):
-    """A copy to change. Copying gives every file a new date, which must cost no GPU job."""
-    return Workflow(shutil.copytree(finished.folder, tmp_path / "a study"))
+    """A copy to change."""
+    return Workflow(shutil.copytree(finished.folder, tmp_path / "a study", symlinks=True))

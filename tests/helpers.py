@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from PIL import Image
 
 from orientprobe.config import Study
 from orientprobe.files import FileMemo
 from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.survey import Survey
-from orientprobe.stimuli.write import write_frames
-from orientprobe.store import Embeddings, Labels, Writer
-from orientprobe.tables.tsv import read_table
+from orientprobe.storage.embeddings import Embeddings, Labels
+from orientprobe.storage.tables import read_table
+from orientprobe.storage.writer import Writer
 
 ROOT = Path(__file__).parents[1]
 PRETEND_CUDA = {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests/pretend_cuda"), os.environ.get("PYTHONPATH", "")])}
@@ -38,9 +39,13 @@ def stimuli(folder, pictures):
     return Frames(recipes(pictures, folder)["1"])
 
 
-def stored_pixels(folder, pictures):
-    write_frames(recipes(pictures, folder)["1"], folder / "stimuli.h5")
-    return Embeddings(folder / "stimuli.h5")
+def many_photos(parent, count, side=64):
+    """A folder of distinct pictures that are all light at the top, as scenes with a sky are."""
+    (folder := parent / "photos").mkdir(exist_ok=True)
+    for number in range(count):
+        blobs = np.random.default_rng(number).integers(120, size=(6, 6, 3)) + np.linspace(135, 0, 6)[:, None, None]
+        Image.fromarray(blobs.astype(np.uint8)).resize((side, side), Image.BICUBIC).save(folder / f"{number:04}.png")
+    return folder
 
 
 def labels(angle, photo=None):
@@ -59,6 +64,19 @@ def smooth_features(angles, width, noise=0.1, seed=0):
     random = np.random.default_rng(seed)
     phases = np.radians(angles)[:, None] * random.integers(1, 5, width) + random.uniform(0, 7, width)
     return np.sin(phases) + noise * random.standard_normal((len(angles), width))
+
+
+SUMMARIES = {"begin_study", "tables", "report"}
+
+
+def on_gpu(planned):
+    return {job for job in planned if job.startswith(("extract", "ask", "steer"))}
+
+
+def overwrite(path, start, content=bytes(4096)):
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(content)
 
 
 class Workflow:
@@ -83,9 +101,24 @@ class Workflow:
         assert (done.returncode == 0) == ok, done.stdout[-6000:]
         return done.stdout
 
-    def planned(self, **more):
-        """The first output of each job that a dry run lists, below results/."""
-        return set(re.findall(r"^    output: results/([^,\s]+)", self.run("-n", **more), re.MULTILINE))
+    def planned(self, *options, **more):
+        """The jobs that a dry run lists, as "rule source/set/scale", or as the rule alone."""
+        listing = self.run("-n", *options, **more)
+        jobs = re.findall(r"^(?:local)?rule (\w+):\n((?:    .*\n)*)", listing, re.MULTILINE)
+        places = (re.search(r"output: \S*?([^/]+/[^/]+/[\d.]+?)\.[0-9a-f]{20}", lines) for _, lines in jobs)
+        return {f"{rule} {place[1]}" if place else rule for (rule, _), place in zip(jobs, places, strict=True)} - {
+            "all"
+        }
+
+    def model_files(self):
+        """Each finished file that cost a model's time, with what tells it from one made again."""
+        patterns = ("embeddings/*/*/*.*.h5", "answers/*/*/*.*.jsonl", "work/steering/*/*/*.json")
+        paths = (path for pattern in patterns for path in self.results.glob(pattern) if "_pixels" not in path.parts)
+        return {path: path.stat().st_ino for path in paths}
+
+    def forget(self, *patterns):
+        for path in [path for pattern in patterns for path in self.results.glob(pattern)]:
+            path.unlink()
 
     def table(self, name):
         return read_table(self.results / "tables" / f"{name}.tsv")

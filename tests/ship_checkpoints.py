@@ -7,11 +7,12 @@ import json
 import tempfile
 from pathlib import Path
 
-from orientprobe.config_file import load_study
-from orientprobe.files import FileMemo, canonical
+from orientprobe.facts import Facts
+from orientprobe.files import FileMemo
 from orientprobe.models import inspection, loading
-from orientprobe.planning.checkpoints import SHIPPED, Checkpoint, inspect_checkpoint, view_of
 from orientprobe.stimuli.survey import Survey
+from orientprobe.study.checkpoints import SHIPPED, Checkpoint, inspect_checkpoint, view_of
+from orientprobe.study.config_file import load_study
 from tests.checkpoints import PAPER, describe
 from tests.helpers import ROOT
 
@@ -22,10 +23,12 @@ def described(name, view, facts, folder):
     for part in describe(name, full=True):
         part.save_pretrained(folder)
     family = loading.read_family(folder)
-    facts = facts or inspection.describe_model(family, folder) | {"views": {}}
-    files = {"first shard": FIRST_SHARD, "other shards": 2 * facts["parameters"] - FIRST_SHARD}
-    facts["views"][canonical(view)] = inspection.describe_view(family, folder, facts, view)
-    return facts | {"files": files, "vision_files": ["first shard"]}
+    if not facts:
+        architecture = inspection.describe_model(family, folder)
+        files = {"first shard": FIRST_SHARD, "other shards": 2 * architecture.parameters - FIRST_SHARD}
+        facts = Facts(**dict(architecture), files=files, vision_files=["first shard"])
+    facts.views[view.name] = inspection.describe_view(family, folder, facts, view)
+    return facts
 
 
 def main():
@@ -33,17 +36,17 @@ def main():
     for path in [*sorted(ROOT.glob("config/*.yaml")), ROOT / "src/orientprobe/study_template/config/config.yaml"]:
         study, memo = load_study([path]), FileMemo(Path("unsaved"))
         for name, model in study.models.items():
-            checkpoint = Checkpoint.named(model, [ROOT], memo)
+            checkpoint = Checkpoint.named(model, [ROOT], memo, Path("unsaved"))
             recipes = (Survey([ROOT], memo).recipes(each, study.sets[each]) for each in study.sets_of(name))
             for size in sorted({recipe.size for scales in recipes for recipe in scales.values()}):
-                checkpoint.facts, view = shipped.get(checkpoint.slug, {}), view_of(model, size)
+                checkpoint.facts, view = shipped.get(checkpoint.slug), view_of(model, size)
                 if model.checkpoint in short_names:
                     with tempfile.TemporaryDirectory() as folder:
                         facts = described(short_names[model.checkpoint], view, checkpoint.facts, Path(folder))
                 else:
                     facts = inspect_checkpoint(checkpoint, view)
                 shipped[checkpoint.slug] = facts
-    lines = (f"{json.dumps(slug)}: {json.dumps(facts)}" for slug, facts in shipped.items())
+    lines = (f"{json.dumps(slug)}: {facts.model_dump_json()}" for slug, facts in shipped.items())
     SHIPPED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

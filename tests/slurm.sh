@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a command beside a private one-node Slurm with a `cpu` and a `gpu` partition:
+# Runs a command beside a private one-node Slurm with the partitions `cpu`, `gpu` and `urgent`, which preempts:
 #   tests/slurm.sh snakemake --profile slurm
 # The two GPUs are names only. It needs Debian's slurm-wlm and munge, and listens on loopback alone.
 set -euo pipefail
@@ -18,7 +18,7 @@ stop() {
     rm -rf "$state"
 }
 
-mkdir "$state"/{bin,saved,spool}
+mkdir "$state"/{saved,spool}
 chmod 755 "$state"
 ln -s /dev/null "$state/gpu0"
 ln -s /dev/null "$state/gpu1"
@@ -37,13 +37,10 @@ printf '%s\n' \
     DefMemPerCPU=500 ReturnToService=2 KillWait=5 MinJobAge=1800 GresTypes=gpu \
     "NodeName=$host NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000 Gres=gpu:a100:2" \
     "PartitionName=cpu Nodes=ALL Default=YES MaxTime=INFINITE State=UP" \
-    "PartitionName=gpu Nodes=ALL MaxTime=INFINITE State=UP" >"$SLURM_CONF"
+    "PartitionName=gpu Nodes=ALL MaxTime=INFINITE State=UP" \
+    PreemptType=preempt/partition_prio PreemptMode=CANCEL \
+    "PartitionName=urgent Nodes=ALL MaxTime=INFINITE State=UP PriorityTier=2" >"$SLURM_CONF"
 trap stop EXIT
-
-# Snakemake's job-step plugin drops SLURM_CONF before it calls srun.
-printf '#!/bin/sh\nSLURM_CONF=%q exec %q "$@"\n' "$SLURM_CONF" "$(command -v srun)" >"$state/bin/srun"
-chmod +x "$state/bin/srun"
-PATH=$state/bin:$PATH
 
 mungekey --create --keyfile "$state/munge.key"
 munged --force --key-file "$state/munge.key" --socket "$state/munge.sock" --pid-file "$state/munged.pid" \

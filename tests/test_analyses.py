@@ -5,18 +5,19 @@ import pytest
 from scipy import stats
 
 from orientprobe import fit_probe
-from orientprobe.analysis.bootstrap import estimate
-from orientprobe.analysis.normality import normality
-from orientprobe.analysis.periodic import periodic_errors
-from orientprobe.analysis.probe import primal_weights
-from orientprobe.analysis.splits import random_fold, substitution_frames
-from orientprobe.analysis.steering import steering_effect
-from orientprobe.analysis.substitution import refit_errors, substitution_curves
-from orientprobe.analysis.transfer import Transfer
+from orientprobe.analyses.answers import answer_rows
 from orientprobe.angles import wrap
 from orientprobe.config import Probe, Substitution
-from orientprobe.store import Labels
-from orientprobe.tables.answers import answer_rows
+from orientprobe.probing.bootstrap import estimate
+from orientprobe.probing.normality import normality
+from orientprobe.probing.periodic import periodic_errors
+from orientprobe.probing.probe import primal_weights
+from orientprobe.probing.splits import random_fold, substitution_frames
+from orientprobe.probing.steering import steering_effect
+from orientprobe.probing.substitution import refit_errors, substitution_curves
+from orientprobe.probing.transfer import Transfer
+from orientprobe.storage.answers import StoredAnswer
+from orientprobe.storage.embeddings import Labels
 from tests.helpers import labels, smooth_features
 
 ANGLES = np.arange(0.0, 360, 4)
@@ -36,19 +37,19 @@ def test_curves_equal_really_swapping_and_predicting(width):
         "random": np.random.default_rng(3).permutation(width),
     }
     for curve in substitution_curves(weights, anchor, {ANGLES[row]: features[row]}, seed=3):
-        order, needed = orders[curve["order"]], curve["needed"]
-        counts = [*curve["n"][::9], needed - 1, needed, width]
+        order, needed = orders[curve.order], curve.needed
+        counts = [*curve.n[::9], needed - 1, needed, width]
         swapped = np.tile(features[row], (len(counts), 1))
         for line, count in zip(swapped, counts, strict=True):
             line[order[:count]] = anchor[order[:count]]
         train = probe.fold.train
         test = np.arange(len(counts)) + len(train)
         real = fit_probe(np.vstack([features[train], swapped]), np.r_[ANGLES[train], 0 * test], test=test).predicted
-        assert np.abs(wrap(real[:-3] - curve["predicted"][::9])).max() < 0.01
+        assert np.abs(wrap(real[:-3] - curve.predicted[::9])).max() < 0.01
         way_left = np.abs(wrap(real - real[-1]) / wrap(real[0] - real[-1]))
         assert way_left[-3] > 0.1 - 1e-5
         assert (way_left[np.array(counts) >= needed] < 0.1 + 1e-5).all()
-        assert curve["share"] == np.mean(np.isin(np.arange(width // 3, width), order[:needed]))
+        assert curve.share == np.mean(np.isin(np.arange(width // 3, width), order[:needed]))
 
 
 def test_the_refit_tells_a_redundant_code_from_a_diffuse_one():
@@ -58,7 +59,7 @@ def test_the_refit_tells_a_redundant_code_from_a_diffuse_one():
     for code, noise in (("redundant", 0.05), ("diffuse", 6)):
         features = signal + noise * random.standard_normal(signal.shape)
         rows = refit_errors(features, ANGLES, fold, primal_weights(features, fit_probe(features, ANGLES)))
-        errors[code] = {row["k"]: row["mae"] for row in rows if row["order"] == "random"}
+        errors[code] = {row.k: row.mae for row in rows if row.order == "random"}
     assert errors["redundant"][30] < 3 < 30 < errors["diffuse"][30]
     assert errors["diffuse"][10_000] < 10
 
@@ -86,18 +87,18 @@ def test_a_perfect_reader_of_the_foreground_fails_the_papers_score():
     fold = random_fold(ANGLES, labels(ANGLES).photo, Probe())
     for train, test in (((1, 0), (0, -1)), ((1, 0), (0.5, -0.5)), ((0.5, -0.5), (0, -1))):
         found = Transfer(*scene(*train), fold).test(*scene(*test))
-        assert not set(found["angle"]) & set(ANGLES[fold.train])
-        assert np.abs(wrap(found["predicted"] - found["angle"])).mean() > 60
-        assert np.abs(wrap(found["foreground_predicted"] - found["foreground_angle"])).mean() < 1
-    assert np.isnan(Transfer(*scene(0, -1), fold).test(*scene(1, 0))["foreground_predicted"]).all()
+        assert not set(found.angle) & set(ANGLES[fold.train])
+        assert np.abs(wrap(found.predicted - found.angle)).mean() > 60
+        assert np.abs(wrap(found.foreground_predicted - found.foreground_angle)).mean() < 1
+    assert np.isnan(Transfer(*scene(0, -1), fold).test(*scene(1, 0)).foreground_predicted).all()
 
 
 def test_a_repeating_pattern_is_read_modulo_its_period():
     features, turned = smooth_features(2 * ANGLES, 400, noise=0.01), labels(ANGLES)
-    assert periodic_errors(features, turned, 360, Probe())["errors"].mean() > 45
-    assert periodic_errors(features, turned, 180, Probe())["errors"].mean() < 1
+    assert periodic_errors(features, turned, 360, Probe()).errors.mean() > 45
+    assert periodic_errors(features, turned, 180, Probe()).errors.mean() < 1
     found = Transfer(features, turned, random_fold(ANGLES, turned.photo, Probe()), 180).test(features, turned)
-    assert np.abs(wrap(found["period_predicted"] - found["angle"], 180)).mean() < 1
+    assert np.abs(wrap(found.period_predicted - found.angle, 180)).mean() < 1
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -145,15 +146,17 @@ def test_answers_are_scored_our_way_and_the_papers():
         50: "A cat.",
     }
     answers = [
-        {
-            "angle": angle,
-            "text": text,
-            "row": angle,
-            "photo": "p",
-            "cut_off": False,
-            "candidates": [0, 90],
-            "log_likelihoods": [-1, -2],
-        }
+        StoredAnswer(
+            angle=angle,
+            text=text,
+            row=angle,
+            photo="p",
+            cut_off=False,
+            candidates=[0, 90],
+            log_likelihoods=[-1, -2],
+            prompt="?",
+            made_by={},
+        )
         for angle, text in said.items()
     ]
     row = dict(answer_rows({}, answers, np.arange(360), 1.0))["answers"]

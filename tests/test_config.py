@@ -8,14 +8,13 @@ import torch
 import transformers as hf
 from huggingface_hub.errors import GatedRepoError
 
-from orientprobe import hub
 from orientprobe.config import Study
-from orientprobe.config_file import load_study
+from orientprobe.costs import Machine
 from orientprobe.errors import StudyError
-from orientprobe.planning import checkpoints
-from orientprobe.planning.costs import Machine
-from orientprobe.planning.jobs import JobList
-from orientprobe.planning.study import SurveyedStudy
+from orientprobe.study import checkpoints, hub
+from orientprobe.study.config_file import load_study
+from orientprobe.study.jobs import Jobs
+from orientprobe.study.survey import SurveyedStudy
 from tests.checkpoints import LANGUAGE_SHARD, VISION_SHARD
 from tests.helpers import CAT, ROOT
 
@@ -92,9 +91,9 @@ def plan(tmp_path, monkeypatch):
 
     def jobs(model, sets=None, **more):
         config = {"models": {"m": model | {"checkpoint": str(model["checkpoint"])}}, "sets": sets or {"s": CAT}}
-        study = SurveyedStudy(Study.model_validate(config | more), [tmp_path])
+        study = SurveyedStudy(Study.model_validate(config | more), [tmp_path], tmp_path / "results")
         study.inspect_models(offline=False)
-        return JobList(study, Machine(gpu=False, cores=1)).jobs
+        return Jobs(study, Machine(gpu=False, cores=1), {"m": "float32"}, {}).specs.values()
 
     return jobs
 
@@ -134,6 +133,7 @@ def test_too_large_a_study_is_refused(plan):
         ("siglip", {"taps": ["vision.3"]}, "has vision.0 to vision.2"),
         ("siglip", {"taps": ["llm.0"]}, "no such part"),
         ("siglip", {"ask": "all"}, "no language model"),
+        ("siglip", {"system_prompt": "Be brief."}, "no language model"),
         ("qwen", {"taps": ["encodr"]}, "Did you mean 'encoder'"),
         ("qwen", {"taps": ["visual.blocks"]}, "never runs 'visual.blocks'"),
         ("qwen", {"dtype": "float16"}, "overflows"),
@@ -204,12 +204,12 @@ def test_only_needed_shards_are_downloaded_at_a_fixed_revision(plan, checkpoint,
 
     monkeypatch.setattr(checkpoints, "HF_HUB_CACHE", tmp_path)
     monkeypatch.setattr(hub, "fetch_small_files", fetch)
+    monkeypatch.setattr(hub, "has_file", lambda *_: False)
     monkeypatch.setattr(hub, "file_size", lambda *_: 7)
     for size in (48, 64):  # the second needs the small files again, after the hub has moved on
-        download = plan({"checkpoint": "org/model", "ask": ask}, {"s": CAT | {"size": size}})[
-            "results/work/downloads/org--model.json"
-        ]
-        assert download.arguments["files"] == dict.fromkeys(shards, 7)
-        assert download.arguments["folder"].endswith("a" * 40)
+        specs = plan({"checkpoint": "org/model", "ask": ask}, {"s": CAT | {"size": size}})
+        downloads = [spec for spec in specs if spec.rule == "download"]
+        assert [(spec.files, spec.cost.download) for spec in downloads] == [([shard], 7) for shard in shards]
+        assert all(spec.folder.endswith("a" * 40) for spec in downloads)
         published["main"] = "b" * 40
         shutil.rmtree(tmp_path / "models--org--model")

@@ -12,9 +12,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from orientprobe.errors import StudyError
+from orientprobe.model_specs import Setup
 from orientprobe.models import loading
 from orientprobe.models.check import check
-from orientprobe.models.runner import Runner, Setup
+from orientprobe.models.runner import Runner
 from orientprobe.models.tiles import TileCache, first_equal
 from tests.checkpoints import IMAGE_TEXT, LANGUAGE_SHARD, VISION_SHARD, build
 from tests.helpers import CAT, PRETEND_CUDA, ROOT, stimuli
@@ -24,11 +25,12 @@ from tests.test_models import PROMPT, WIDE, plain_features, run_extract
 
 LOAD_ALL = """
 import socket, sys
-from orientprobe.models.runner import Runner, Setup
+from orientprobe.model_specs import Setup
+from orientprobe.models.runner import Runner
 socket.socket.connect = lambda *_: sys.exit("a job reached for the network")
 for folder in sys.argv[1:]:
-    assert not Runner.load(Setup(folder, prompt="?")).model.use_kernels
-Runner.load(Setup(folder, prompt="?", quantize="4bit"))
+    assert not Runner.load(Setup(folder=folder, prompt="?")).model.use_kernels
+Runner.load(Setup(folder=folder, prompt="?", quantize="4bit"))
 assert not sys.modules.get("kernels")
 """
 
@@ -132,15 +134,15 @@ def test_decoding_follows_our_config_alone(checkpoint, tmp_path, settings):
     config["text_config"]["use_cache"] = config["use_cache"] = False
     (folder / "config.json").write_text(json.dumps(config))
     answers = run_ask(load(folder), pictures, tmp_path / "a.jsonl", 3)
-    assert answers[1]["text"] == plain_answer(checkpoint("llava15"), pictures, 1)[0]
-    assert answers[1]["made_by"]["decoding"] == {"method": "greedy", "max_new_tokens": 6}
+    assert answers[1].text == plain_answer(checkpoint("llava15"), pictures, 1)[0]
+    assert answers[1].made_by["decoding"] == {"method": "greedy", "max_new_tokens": 6}
 
 
 def test_the_system_prompt_reaches_the_model_or_is_refused(checkpoint, tmp_path):
     runner = load(checkpoint("llava15"), system_prompt="Be brief.")
     answers = run_ask(runner, stimuli(tmp_path, WIDE), tmp_path / "a.jsonl", 3)
     assert runner.processor.decode(runner.text["input_ids"][0]).startswith("Be brief. USER: ")
-    assert answers[0]["made_by"]["system_prompt"] == "Be brief."
+    assert answers[0].made_by["system_prompt"] == "Be brief."
     runner.processor.chat_template = "{{ messages[-1]['content'][-1]['text'] }}"
     with pytest.raises(StudyError, match="no place for one"):
         runner.chat()
@@ -159,7 +161,10 @@ def test_a_whole_file_beside_shards_is_what_every_job_reads(checkpoint, tmp_path
 
 
 def test_the_check_passes_a_sound_model_and_names_a_fault(checkpoint, tmp_path, monkeypatch):
-    setup, pictures = Setup(str(checkpoint("onevision")), 2, PROMPT, dtype="float32"), stimuli(tmp_path, CAT)
+    setup, pictures = (
+        Setup(folder=str(checkpoint("onevision")), images=2, prompt=PROMPT, dtype="float32"),
+        stimuli(tmp_path, CAT),
+    )
     found = check(setup, pictures, ["encoder", "llm.1", "answer.1"])
     assert (found.problem, found.dtype) == ("", "float32")
     assert found.difference < 1e-4

@@ -8,107 +8,177 @@ import shutil
 import subprocess
 import time
 
+import h5py
 import psutil
+import pytest
 
-from tests.helpers import ROOT
+from orientprobe.analyses.transfer import _check_same_model
+from orientprobe.errors import StudyError
+from tests.helpers import CAT, ROOT, SUMMARIES, on_gpu, overwrite, stimuli
+from tests.test_models import run_extract
+
+SUMMARY_FILES = ("tables/*", "report.html")
 
 
-def forget(study, *patterns):
-    for pattern in patterns:
-        for path in study.results.glob(pattern):
-            path.unlink()
+def start(study, *options):
+    return psutil.Popen(study.command(*options), cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def kill_during(study, script, delay):
-    """Start a run, and kill all of it `delay` seconds after `script` starts. False if it never did."""
-    run = psutil.Popen(study.command(), cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+def wait_for(run, rule):
+    """The process of a job of this rule. None if the run ends without one."""
     while run.poll() is None:
         with contextlib.suppress(psutil.Error):
-            if any(f"scripts/{script}.py" in " ".join(child.cmdline()) for child in run.children(recursive=True)):
-                break
+            for child in run.children():
+                if f"results/logs/{rule}" in " ".join(child.cmdline()):
+                    return child
         time.sleep(0.02)
-    else:
-        return False
-    time.sleep(delay)
+    return None
+
+
+def kill_all(run):
     with contextlib.suppress(psutil.Error):
         run.suspend()
         for process in [*run.children(recursive=True), run]:
             with contextlib.suppress(psutil.Error):
                 process.kill()
     run.wait()
-    return True
 
 
 def test_kills_in_every_stage_change_nothing_and_lose_nothing(finished, study):
-    forget(
-        study,
-        "embeddings/*/turntable/1.h5",
-        "answers/*/*/*",
-        "work/transfer/*/*/*",
-        "work/directions/*/*/*",
-        "work/steering/*/*/*",
-    )
-    delays, finished_files, killed = random.Random(0), {}, []
-    seconds = {
-        "stimuli": 0.5,
-        "extract": 7,
-        "probe": 0.5,
-        "substitute": 0.5,
-        "transfer": 0.5,
-        "directions": 0.5,
-        "ask": 7,
-        "steer": 7,
-        "tables": 2,
-        "report": 5,
-    }
-    for script, most in seconds.items():
+    study.forget("embeddings/*/turntable/*", "work/*/*/turntable/*", "answers/*/*/*", *SUMMARY_FILES)
+    study.forget("work/transfer/*/*/*", "work/directions/*/*/*", "work/steering/*/*/*")
+    delays, kept, killed = random.Random(0), {}, []
+    seconds = {"stimuli": 0.5, "extract": 6, "probe": 0.5, "substitute": 0.5, "transfer": 0.5, "directions": 0.5}
+    for rule, most in (seconds | {"ask": 6, "steer": 6, "tables": 2, "report": 5}).items():
         # One stage's outputs at a time, so that each stage is sure to be running when it is killed.
-        study.options = ["--until", script]
-        if kill_during(study, script, delays.uniform(0.3 * most, most)):
-            killed.append(script)
-        for path in [*study.results.glob("embeddings/[!_]*/*/*.h5"), *study.results.glob("answers/*/*/*.jsonl")]:
-            assert finished_files.setdefault(path, path.stat().st_ino) == path.stat().st_ino
+        if wait_for(run := start(study, "--until", rule), rule):
+            time.sleep(delays.uniform(0.3 * most, most))
+            kill_all(run)
+            killed.append(rule)
+        shutil.rmtree(study.folder / ".snakemake/locks", ignore_errors=True)  # as --unlock would
+        kept = study.model_files() | kept
     assert len(killed) >= 8
-    study.options = []
     study.run()
     assert study.tables() == finished.tables()
-    assert all(path.stat().st_ino == inode for path, inode in finished_files.items())
+    assert study.model_files().items() >= kept.items()
     assert not list(study.results.glob("embeddings/*/*/.*.partial"))
 
 
+def test_a_job_that_outlives_snakemake_and_finishes_is_kept(study):
+    study.forget("answers/*/*/*", *SUMMARY_FILES)
+    job = wait_for(run := start(study), "ask")
+    run.kill()
+    run.wait()
+    study.run("--unlock")
+    while job.is_running() and job.status() != psutil.STATUS_ZOMBIE:
+        time.sleep(0.1)
+    assert study.planned() == {"tables", "report"}
+
+
 def test_a_full_disk_names_the_file_and_the_next_run_recovers(finished, study):
-    forget(study, "embeddings/vlm/photos/1.h5")
+    study.forget("embeddings/vlm/photos/*", "work/probe/vlm/*/*", *SUMMARY_FILES)
 
     def little_room():  # writes past this size fail, as they do on a full disk
         resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
 
     output = study.run(ok=False, preexec_fn=little_room)
-    assert "Cannot make results/embeddings/vlm/photos/1.h5: File too large" in output
-    assert not (study.results / "embeddings/vlm/photos/1.h5").exists()
+    assert "Cannot make results/embeddings/vlm/photos/1." in output
+    assert "File too large" in output
+    assert not list(study.results.glob("embeddings/vlm/photos/*"))
     study.run("tables")
     assert study.tables() == finished.tables()
 
 
-def test_a_truncated_file_is_named_and_left_alone(finished, study):
+def test_a_truncated_file_is_named_and_left_alone_unless_it_is_cheap(finished, study):
     for name in ("embeddings/plain/NA/4.h5", "answers/vlm/photos/1.jsonl"):
-        os.truncate(study.results / name, 500)
-        output = study.run(ok=False)
-        assert f"results/{name} is damaged" in output
+        path = (study.results / name).resolve()
+        os.truncate(path, path.read_bytes().index(b"\n", 500) + 1)
+        size, output = path.stat().st_size, study.run(ok=False)
+        assert f"{path.name} is damaged" in output
         assert "Traceback" not in output
-        assert (study.results / name).stat().st_size == 500
+        assert path.stat().st_size == size
         shutil.copyfile(finished.results / name, study.results / name)
-    assert not [path for path in study.planned() if path.startswith(("embeddings/", "answers/"))]
+    for path in (*study.results.glob("work/probe/_pixels/NA/4.*"), study.results / "embeddings/_pixels/NA/4.h5"):
+        os.truncate(path, 500)
+    study.forget("report.html", "tables/*")
+    planned = study.planned()
+    assert planned >= {"stimuli _pixels/NA/4", "probe _pixels/NA/4"}
+    assert not on_gpu(planned)
+
+
+def test_zeroed_features_reach_no_table(study):
+    path = (study.results / "embeddings/vlm/photos/1.h5").resolve()
+    with h5py.File(path) as file:
+        chunk = file["features/encoder"].id.get_chunk_info(1)
+    overwrite(path, chunk.byte_offset + 9000)
+    study.config["probe"]["shuffles"] = 21
+    del study.config["models"]["plain"], study.config["transfer"]
+    study.config["sets"] = {"photos": study.config["sets"]["photos"]}
+    assert f"{path.name} is damaged" in study.run(ok=False)
+    assert study.tables() == {}
+
+
+@pytest.mark.parametrize("restore", [shutil.copyfile, os.replace])
+def test_a_backup_of_other_weights_is_never_taken_for_the_current_file(study, tmp_path, restore):
+    link = study.results / "embeddings/plain/turntable/1.h5"
+    backup = shutil.copyfile(study.results / "embeddings/_untrained-plain/turntable/1.h5", tmp_path / "backup.h5")
+    current = link.resolve()
+    restore(backup, link)
+    if restore is shutil.copyfile:  # which writes through the link
+        assert "made from other pictures, weights or settings" in study.run(ok=False)
+    else:
+        study.run("results/embeddings/plain/turntable/1.h5")
+        assert link.resolve() == current
+        assert len(list(link.parent.glob("1.*.h5"))) == 2
+
+
+def test_a_picture_swapped_during_a_run_never_enters_the_results(finished, study):
+    study.forget("embeddings/plain/turntable/*", "work/probe/plain/turntable/*", *SUMMARY_FILES)
+    picture = study.folder / "turntable/cup_0.png"
+    run = start(study, "tables")
+    assert wait_for(run, "extract")
+    shutil.copyfile(study.folder / "turntable/cup_95.png", picture)
+    assert run.wait() != 0
+    assert "cup_0.png has changed" in next(study.results.glob("logs/extract/plain/turntable/*")).read_text()
+    shutil.copyfile(finished.folder / "turntable/cup_0.png", picture)
+    study.run("tables")
+    assert study.tables() == finished.tables()
+
+
+def test_two_different_twins_are_never_joined(checkpoint, tmp_path):
+    first, again, other = (
+        run_extract(checkpoint("siglip"), stimuli(tmp_path, CAT), tmp_path / f"{index}.h5", untrained_seed=seed)[0]
+        for index, seed in enumerate([1, 1, 2])
+    )
+    _check_same_model(first, again)
+    with pytest.raises(StudyError, match="different untrained twins"):
+        _check_same_model(first, other)
+
+
+def test_what_has_finished_can_be_reported_with_the_rest_marked(finished, study):
+    study.config["models"]["broken"] = {"checkpoint": "plain", "sets": ["lines_bg"]}
+    study.forget("answers/*/*/*", "embeddings/_untrained-plain/*/*", "work/*/_untrained-plain/*/*")
+    assert not on_gpu(study.planned("--config", "finished_only=true"))
+    study.run("--config", "finished_only=true")
+    missing = study.table("missing")
+    assert {("broken", "trained", "probe"), ("plain", "untrained", "probe"), ("vlm", "trained", "ask")} <= set(
+        zip(missing.model, missing.source, missing.stage, strict=True)
+    )
+    assert study.table("probes").query("model == 'vlm'").mae.tolist() == (
+        finished.table("probes").query("model == 'vlm'").mae.tolist()
+    )
+    assert "This study is not finished" in (study.results / "report.html").read_text()
+    assert study.planned() >= SUMMARIES | {"extract broken/lines_bg/1", "ask vlm/photos/1"}
 
 
 def test_a_second_run_does_not_take_a_live_runs_lock(study):
-    forget(study, "report.html")
-    first = psutil.Popen(study.command(), cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    while not list(study.folder.glob(".snakemake/locks/*output.lock")):
-        assert first.poll() is None
-        time.sleep(0.02)
+    study.forget("report.html")
+    first = start(study)
+    assert wait_for(first, "report")
     first.suspend()
     try:
-        assert "cannot be locked" in study.run(ok=False)
+        for _ in range(2):
+            assert "cannot be locked" in study.run(ok=False)
     finally:
         first.resume()
     assert first.wait() == 0

@@ -7,17 +7,18 @@ import pytest
 import torch
 from accelerate import dispatch_model
 
-from orientprobe.analysis.probe import fit_folds
-from orientprobe.analysis.splits import random_fold
-from orientprobe.analysis.steering import steering_plan
 from orientprobe.config import Probe
 from orientprobe.errors import StudyError
+from orientprobe.model_specs import Setup
 from orientprobe.models.check import check
 from orientprobe.models.extract import extract
 from orientprobe.models.loading import load_model, read_family
-from orientprobe.models.runner import Runner, Setup
+from orientprobe.models.runner import Runner
 from orientprobe.models.steer import steer
-from orientprobe.store import Embeddings
+from orientprobe.probing.probe import fit_folds
+from orientprobe.probing.splits import random_fold
+from orientprobe.probing.steering import steering_plan
+from orientprobe.storage.embeddings import Embeddings
 from tests.checkpoints import ENCODERS, IMAGE_TEXT, PAPER
 from tests.helpers import CAT, stimuli
 from tests.test_language import load, run_ask
@@ -32,8 +33,8 @@ def relative_gap(ours, expected):
 
 
 def assert_same_answers(ours, expected):
-    assert [answer["text"] for answer in ours] == [answer["text"] for answer in expected]
-    np.testing.assert_allclose(*([each["log_likelihoods"] for each in side] for side in (ours, expected)), atol=5e-3)
+    assert [answer.text for answer in ours] == [answer.text for answer in expected]
+    np.testing.assert_allclose(*([each.log_likelihoods for each in side] for side in (ours, expected)), atol=5e-3)
 
 
 @pytest.mark.parametrize("name", [*IMAGE_TEXT, *ENCODERS])
@@ -53,7 +54,9 @@ def test_features_equal_the_cpus(checkpoint, tmp_path, name):
 @pytest.mark.parametrize("name", [*IMAGE_TEXT, *ENCODERS])
 def test_one_seed_gives_one_twin(checkpoint, name):
     setup = {"dtype": "bfloat16", "untrained_seed": 3, "prompt": PROMPT if name in PAPER else None}
-    cpu, cuda = (Runner.load(Setup(str(checkpoint(name)), device=device, **setup)).model for device in ("cpu", "cuda"))
+    cpu, cuda = (
+        Runner.load(Setup(folder=str(checkpoint(name)), device=device, **setup)).model for device in ("cpu", "cuda")
+    )
     torch.testing.assert_close(cuda.state_dict(), cpu.state_dict(), check_device=False, atol=0, rtol=0)
     torch.testing.assert_close(dict(cuda.named_buffers()), dict(cpu.named_buffers()), check_device=False)
 
@@ -77,7 +80,7 @@ def steering(folder, tmp_path, images=2):
     probes = fit_folds(features, labels.angle, [random_fold(labels.angle, labels.photo, Probe())])
     plan = steering_plan(features, labels, probes, 2, 0)
     return lambda runner: [
-        [pair[key] for key in ("log_odds", "swap", "probe", "random")]
+        [getattr(pair, key) for key in ("log_odds", "swap", "probe", "random")]
         for pair in steer(runner, pictures, "encoder", plan, 1, 0)
     ]
 
@@ -100,7 +103,7 @@ def test_a_model_spread_over_devices(checkpoint, tmp_path, name):
     last = ["model.language_model.layers.1", "model.language_model.norm", "lm_head"]
     dispatch_model(model, dict.fromkeys(parts, first) | dict.fromkeys(last, 0), main_device=first)
     assert len({weight.device for weight in model.parameters()}) == 2
-    spread = Runner(family, model, Setup(str(folder), 2, PROMPT))
+    spread = Runner(family, model, Setup(folder=str(folder), images=2, prompt=PROMPT))
 
     extract(spread, pictures, ALL_TAPS, tmp_path / "spread.h5", "settings", 3)
     expected, _ = run_extract(folder, pictures, tmp_path / "cpu.h5", ALL_TAPS, images=2, prompt=PROMPT)
@@ -139,7 +142,7 @@ def test_a_real_out_of_memory_error_is_survived(checkpoint, tmp_path, capsys):
 
 @pytest.mark.parametrize("name", [*PAPER, "siglip"])
 def test_the_check_reports_the_card(checkpoint, tmp_path, name):
-    setup = Setup(str(checkpoint(name)), prompt=PROMPT if name in PAPER else None, device="cuda")
+    setup = Setup(folder=str(checkpoint(name)), prompt=PROMPT if name in PAPER else None, device="cuda")
     found = check(setup, stimuli(tmp_path, CAT), ["encoder"])
     assert (found.problem, found.device) == ("", f"cuda ({torch.cuda.get_device_name()})")
     assert min(found.peak_bytes, found.frames_per_second) > 0

@@ -5,20 +5,21 @@ import pytest
 import torch
 import transformers as hf
 
-from orientprobe.analysis.probe import fit_folds, primal_weights
-from orientprobe.analysis.splits import random_fold
-from orientprobe.analysis.steering import steering_plan
 from orientprobe.angles import from_plane, wrap
-from orientprobe.answer_store import AnswerWriter, read_answers
 from orientprobe.config import Probe
-from orientprobe.models.ask import Question, ask
+from orientprobe.model_specs import Question, Setup
+from orientprobe.models.ask import ask
 from orientprobe.models.batching import Feed
 from orientprobe.models.language import Reading
-from orientprobe.models.runner import Runner, Setup
+from orientprobe.models.runner import Runner
 from orientprobe.models.steer import likelihoods_with, steer
 from orientprobe.models.taps import resolve_taps
+from orientprobe.probing.probe import fit_folds, primal_weights
+from orientprobe.probing.splits import random_fold
+from orientprobe.probing.steering import steering_plan
+from orientprobe.storage.answers import AnswerWriter, read_answers
 from tests.checkpoints import IMAGE_TEXT, PAPER
-from tests.helpers import CAT, stimuli
+from tests.helpers import CAT, overwrite, stimuli
 from tests.test_models import PROMPT, WIDE, plain_inputs, run_extract
 
 CANDIDATES = [5, 135]
@@ -26,12 +27,19 @@ CANDIDATES = [5, 135]
 
 def load(folder, **setup):
     return Runner.load(
-        Setup(str(folder), **{"images": 2, "prompt": PROMPT, "dtype": "float32", "device": "cpu"} | setup)
+        Setup(folder=str(folder), **{"images": 2, "prompt": PROMPT, "dtype": "float32", "device": "cpu"} | setup)
     )
 
 
 def run_ask(runner, pictures, path, batch_size, rows=range(5), **question):
-    ask(runner, pictures, Question(list(rows), CANDIDATES, 6, **question), path, "settings", batch_size)
+    ask(
+        runner,
+        pictures,
+        Question(rows=list(rows), candidates=CANDIDATES, max_new_tokens=6, **question),
+        path,
+        "settings",
+        batch_size,
+    )
     return read_answers(path)
 
 
@@ -58,18 +66,18 @@ def plain_answer(folder, pictures, row):
 def test_answers_equal_plain_generation_at_any_batch_size(checkpoint, tmp_path, name):
     pictures, runner = stimuli(tmp_path, WIDE), load(checkpoint(name))
     alone, batched = (run_ask(runner, pictures, tmp_path / f"{size}.jsonl", size) for size in (1, 3))
-    assert [answer["text"] for answer in alone] == [answer["text"] for answer in batched]
+    assert [answer.text for answer in alone] == [answer.text for answer in batched]
     for row in (1, 4):
         text, likelihoods = plain_answer(checkpoint(name), pictures, row)
-        assert (batched[row]["angle"], batched[row]["prompt"], batched[row]["text"]) == (72 * row, PROMPT, text)
-        np.testing.assert_allclose(batched[row]["log_likelihoods"], likelihoods, atol=2e-3)
+        assert (batched[row].angle, batched[row].prompt, batched[row].text) == (72 * row, PROMPT, text)
+        np.testing.assert_allclose(batched[row].log_likelihoods, likelihoods, atol=2e-3)
 
 
 def test_sampling_follows_the_seed_not_the_batch(checkpoint, tmp_path):
     pictures, runner = stimuli(tmp_path, WIDE), load(checkpoint("smolvlm"))
     alone, batched, other = (
         [
-            answer["text"]
+            answer.text
             for answer in run_ask(runner, pictures, tmp_path / f"{size}.jsonl", size, temperature=1, seed=seed)
         ]
         for size, seed in ((1, 0), (3, 0), (4, 1))
@@ -77,12 +85,13 @@ def test_sampling_follows_the_seed_not_the_batch(checkpoint, tmp_path):
     assert alone == batched != other
 
 
-def test_asking_resumes_after_a_torn_write(checkpoint, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("zeroed", "encoded"), [(False, 2), (True, 4)])
+def test_asking_resumes_after_a_torn_write(checkpoint, tmp_path, monkeypatch, zeroed, encoded):
     pictures, append = stimuli(tmp_path, WIDE), AnswerWriter.append
     unbroken = run_ask(load(checkpoint("smolvlm")), pictures, tmp_path / "a.jsonl", 2)
 
     def tear(writer, answers):
-        if answers[0]["row"] == 4:
+        if answers[0].row == 4:
             writer._write(b'{"angle": 28')
             raise KeyboardInterrupt
         append(writer, answers)
@@ -90,9 +99,11 @@ def test_asking_resumes_after_a_torn_write(checkpoint, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(AnswerWriter, "append", tear)
         run_ask(load(checkpoint("smolvlm")), pictures, tmp_path / "b.jsonl", 2)
+    if zeroed:  # in the second batch
+        overwrite(partial := next(tmp_path.glob(".b.*.partial")), partial.stat().st_size - 300, bytes(100))
     runner = load(checkpoint("smolvlm"))
     assert run_ask(runner, pictures, tmp_path / "b.jsonl", 2) == unbroken
-    assert runner.tiles.encoded == 2  # the reference and the last frame
+    assert runner.tiles.encoded == encoded  # the reference, and the frames that were not stored
 
 
 @pytest.mark.parametrize("bits", ["4bit", "8bit"])
@@ -111,7 +122,7 @@ def test_quantising_smolvlm_spares_its_vision_side(real_checkpoint, tmp_path, bi
         taps = resolve_taps(runner.family, runner.model, ["projector"])
         features.append(runner.features([feed.prepare(0).images], taps))
     assert torch.equal(features[0]["projector"], features[1]["projector"])
-    assert "cat" in run_ask(quantised, pictures, tmp_path / "a.jsonl", 1, rows=[0])[0]["text"].lower()
+    assert "cat" in run_ask(quantised, pictures, tmp_path / "a.jsonl", 1, rows=[0])[0].text.lower()
 
 
 @pytest.mark.parametrize("tap_name", ["encoder", "projector"])
@@ -137,13 +148,13 @@ def test_the_step_is_the_shortest_that_makes_the_probe_read_the_other_angle(chec
     features, labels = embeddings.features["encoder"][:], embeddings.labels
     probes = fit_folds(features, labels.angle, [random_fold(labels.angle, labels.photo, Probe())])
     plan, weights = steering_plan(features, labels, probes, 4, 0), primal_weights(features, probes[0])
-    for (_, row, other), amounts in zip(plan["pairs"], plan["amounts"], strict=True):
-        step = amounts @ plan["directions"][0]
-        before, after = weights.read(np.stack([features[row], features[row] + step * plan["deviations"][0]]))
+    for (_, row, other), amounts in zip(plan.pairs, plan.amounts, strict=True):
+        step = amounts @ plan.directions[0]
+        before, after = weights.read(np.stack([features[row], features[row] + step * plan.deviations[0]]))
         assert abs(wrap(from_plane(after) - labels.angle[other])) < 1e-2
-        shortest = np.linalg.lstsq(plan["directions"][0].astype(float), [(after - before).real, (after - before).imag])[
-            0
-        ]
+        shortest = np.linalg.lstsq(plan.directions[0].astype(float), [(after - before).real, (after - before).imag])[0]
         np.testing.assert_allclose(step, shortest, atol=1e-3)
-    results = steer(load(checkpoint("smolvlm")), pictures, "encoder", plan | {"amounts": 0 * plan["amounts"]}, 2, 0)
-    assert all(result["probe"] == result["random"] == 0 != result["swap"] for result in results)
+    results = steer(
+        load(checkpoint("smolvlm")), pictures, "encoder", plan.model_copy(update={"amounts": 0 * plan.amounts}), 2, 0
+    )
+    assert all(result.probe == result.random == 0 != result.swap for result in results)

@@ -11,13 +11,16 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from orientprobe.errors import StudyError
+from orientprobe.facts import View
+from orientprobe.model_specs import Setup
 from orientprobe.models import device, inspection
 from orientprobe.models.extract import extract
 from orientprobe.models.loading import read_family
-from orientprobe.models.runner import Runner, Setup
-from orientprobe.store import Embeddings, Writer
+from orientprobe.models.runner import Runner
+from orientprobe.storage.embeddings import Embeddings
+from orientprobe.storage.writer import Writer
 from tests.checkpoints import ENCODERS, IMAGE_TEXT, LANGUAGE_SHARD, VISION_SHARD
-from tests.helpers import CAT, stimuli
+from tests.helpers import CAT, many_photos, stimuli
 
 WIDE = {"kind": "blended", "foreground": "sample:cat", "background": "sample:coffee", "size": [120, 60]}
 WIDE |= {"angles": {"step": 72}}
@@ -25,7 +28,7 @@ PROMPT = "How far?"
 
 
 def run_extract(folder, pictures, out, taps=("encoder",), batch_size=3, **setup):
-    runner = Runner.load(Setup(str(folder), **{"dtype": "float32", "device": "cpu"} | setup))
+    runner = Runner.load(Setup(folder=str(folder), **{"dtype": "float32", "device": "cpu"} | setup))
     extract(runner, pictures, taps, out, "settings", batch_size)
     return Embeddings(out), runner
 
@@ -72,9 +75,9 @@ def test_every_tap_equals_the_whole_model(checkpoint, tmp_path, name, images):
                 ours.features[tap][row], expected, atol=1e-4 * np.abs(expected).max(), err_msg=tap
             )
     family = read_family(folder)
-    view = {"size": [120, 60], "images": images, "processor": {}, "taps": taps}
-    planned = inspection.describe_view(family, folder, inspection.describe_model(family, folder), view)["shapes"]
-    assert planned == {tap: list(ours.shape(tap)) for tap in taps}
+    view = View(size=(120, 60), images=images, processor={}, taps=taps)
+    planned = inspection.describe_view(family, folder, inspection.describe_model(family, folder), view).shapes
+    assert planned == {tap: list(ours.shapes[tap]) for tap in taps}
 
 
 @pytest.mark.parametrize("name", IMAGE_TEXT)
@@ -132,7 +135,7 @@ def test_token_counts_are_the_papers(checkpoint, tmp_path, name, size, images, t
     ours, runner = run_extract(
         checkpoint(name), stimuli(tmp_path, WIDE | {"size": size}), tmp_path / "a.h5", images=images
     )
-    assert ours.shape("encoder") == (*tokens, 16)
+    assert ours.shapes["encoder"] == (*tokens, 16)
     if images == 2:  # of four tiles a frame, or two images, one is new; frame 0 is the reference
         assert runner.tiles.encoded == 5
 
@@ -164,7 +167,7 @@ def test_bfloat16_is_stored_unrounded(checkpoint, tmp_path):
     expected = plain_features(checkpoint("qwen"), pictures, 2, 1, torch.bfloat16)["encoder"]
     np.testing.assert_array_equal(ours.features["encoder"][2], expected)
     assert ours.attributes["dtype"] == "bfloat16"
-    assert ours.features["encoder"].id.get_type().get_size() == 2
+    assert ours.features["encoder"].dataset.id.get_type().get_size() == 2
 
 
 def test_identical_frames_are_encoded_once(checkpoint, tmp_path):
@@ -208,7 +211,7 @@ def edited(folder, tmp_path, shard, edit):
 )
 def test_a_bad_weight_is_an_error(checkpoint, tmp_path, name, shard, prompt, edit):
     with pytest.raises(StudyError, match="lacks 1 of the model's weights"):
-        Runner.load(Setup(str(edited(checkpoint(name), tmp_path, shard, edit)), prompt=prompt, device="cpu"))
+        Runner.load(Setup(folder=str(edited(checkpoint(name), tmp_path, shard, edit)), prompt=prompt, device="cpu"))
 
 
 def test_non_finite_features_are_an_error(checkpoint, tmp_path):
@@ -252,8 +255,9 @@ def test_a_broken_extraction_resumes_only_under_the_same_settings(checkpoint, tm
 
 
 def test_batches_run_across_photos_and_each_frame_keeps_its_reference(checkpoint, tmp_path):
-    pictures = stimuli(tmp_path, CAT | {"image": ["sample:cat", "sample:coffee"], "angles": {"start": 10, "step": 36}})
-    ours, _ = run_extract(checkpoint("smolvlm"), pictures, tmp_path / "a.h5", images=2, batch_size=8)
+    pictures = stimuli(tmp_path, CAT | {"image": str(many_photos(tmp_path, 20)), "angles": {"start": 10, "step": 36}})
+    ours, runner = run_extract(checkpoint("smolvlm"), pictures, tmp_path / "a.h5", images=2, batch_size=50)
+    assert runner.tiles.encoded == 100 + 20
     for row in (4, 5, 9):
         expected = plain_features(checkpoint("smolvlm"), pictures, row, 2)["encoder"]
         np.testing.assert_allclose(ours.features["encoder"][row], expected, atol=1e-4)

@@ -11,15 +11,15 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict, train_t
 from sklearn.preprocessing import StandardScaler
 
 from orientprobe import fit_probe
-from orientprobe.analysis import probe as probe_module
-from orientprobe.analysis.controls import chance_errors, nearest_frame
-from orientprobe.analysis.probe import fit_folds, primal_weights
-from orientprobe.analysis.ridge import ALPHAS
-from orientprobe.analysis.scoring import score_splits
-from orientprobe.analysis.splits import all_folds, arc_folds, photo_folds, random_fold, random_test_rows
+from orientprobe.analyses.probe import score_splits
 from orientprobe.angles import wrap
 from orientprobe.config import Probe
 from orientprobe.errors import StudyError
+from orientprobe.probing import probe as probe_module
+from orientprobe.probing.controls import chance_errors, nearest_frame
+from orientprobe.probing.probe import fit_folds, primal_weights
+from orientprobe.probing.ridge import ALPHAS
+from orientprobe.probing.splits import all_folds, arc_folds, photo_folds, random_fold, random_test_rows
 from tests.helpers import labels, smooth_features, store
 
 HALF, FULL = np.arange(180.0), np.arange(360.0)
@@ -81,7 +81,7 @@ def test_reads_any_hdf5_dataset(tmp_path, chunks):
 
 def test_reads_bfloat16_as_plain_h5py_does(tmp_path):
     bits = (smooth_features(HALF, 25_000).astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
-    dataset = store(tmp_path / "a.h5", bits, HALF).features["encoder"]
+    dataset = store(tmp_path / "a.h5", bits, HALF).features["encoder"].dataset
     assert_matches(dataset[:], HALF, np.arange(3, 180, 5), dataset)
 
 
@@ -164,7 +164,7 @@ def test_test_rows_change_no_other_prediction():
 
 def errors_by_split(features, angles, photo):
     records = score_splits(features, labels(angles, photo), Probe(arcs=[30]), seed=0)
-    return {record["split"]: np.abs(wrap(record["predicted"] - record["angle"])).mean() for record in records}
+    return {split: np.abs(wrap(each.predicted - angles[each.row])).mean() for split, each in records.items()}
 
 
 def test_planted_truths():
@@ -189,8 +189,8 @@ def test_controls_that_need_no_features():
     features, photo = smooth_features(HALF, 500), labels(HALF).photo
     arc = fit_folds(features, HALF, arc_folds(HALF, photo, 60)[:1])[0]
     assert np.abs(nearest_frame(HALF, arc) - HALF[arc.fold.test]).mean() == 15.5
-    record = next(score_splits(features, labels(HALF), Probe(arcs=[]), seed=0))
-    assert record["shuffled_error"].mean() == pytest.approx(record["chance"].mean(), abs=6)
+    record = score_splits(features, labels(HALF), Probe(arcs=[]), seed=0)["random"]
+    assert record.shuffled_error.mean() == pytest.approx(chance_errors(HALF)[record.row].mean(), abs=6)
 
 
 def test_weights_reproduce_the_predictions():
@@ -217,4 +217,4 @@ def test_memory_does_not_grow_with_the_features(tmp_path):
     fit_probe(dataset, HALF[:60])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < dataset.nbytes / 8
+    assert peak < dataset.dataset.nbytes / 8

@@ -1,25 +1,19 @@
-"""`snakemake --profile slurm` on a real one-node Slurm. Run by `make test-slurm`."""
+"""`snakemake --profile slurm` on a real one-node Slurm, which is found through SLURM_CONF. Run by `make test-slurm`."""
 
 import os
 import re
+import shutil
 import subprocess
 import time
 
 import pytest
 import torch
 
-from orientprobe.store import _frames_stored
-from tests.helpers import CAT, ROOT, Workflow
+from orientprobe.storage.writer import frames_stored
+from tests.helpers import CAT, PRETEND_CUDA, ROOT, Workflow
 
 pytestmark = pytest.mark.slurm
-PROFILE = [
-    "--profile",
-    "slurm",
-    "--slurm-init-seconds-before-status-checks",
-    "1",
-    "--seconds-between-status-checks",
-    "1",
-]
+QUICK = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
 
 
 def submitted(folder):
@@ -30,52 +24,73 @@ def submitted(folder):
     return sorted(jobs, key=lambda job: int(job["JobId"]))
 
 
-def test_model_jobs_ask_for_a_gpu_and_never_crawl_without_it(checkpoint, tmp_path):
-    model = {"checkpoint": str(checkpoint("smolvlm")), "untrained": False, "max_new_tokens": 2}
-    study = Workflow(tmp_path, {"models": {"m": model}, "sets": {"cat": CAT | {"substitution": False}}})
-    output = study.run(*PROFILE, "--retries", "0", ok=torch.cuda.is_available())
-    jobs = {job["rule"]: job for job in submitted(tmp_path)}
-    for rule in ("extract", "ask"):
-        assert jobs[rule]["Partition"] == "gpu"
-        assert re.search(r"gpu[:=]1", jobs[rule]["TresPerJob"])
-    for rule in ("stimuli", "probe"):
-        assert (jobs[rule]["Partition"], jobs[rule]["JobState"]) == ("cpu", "COMPLETED")
-        assert "TresPerJob" not in jobs[rule]
-    if not torch.cuda.is_available():
-        assert "given a GPU and cannot use it" in (study.results / "logs/extract/m/cat/1.log").read_text(), output
-        assert not (study.results / "embeddings/m/cat/1.h5").exists()
+def with_lines(tmp_path, *uncommented):
+    profile = shutil.copytree(ROOT / "profiles/slurm", tmp_path / "site") / "config.yaml"
+    for line in uncommented:
+        profile.write_text(profile.read_text().replace(f"# {line}", line))
+    return ["--profile", profile.parent, *QUICK]
 
 
-def test_a_cancelled_extraction_resumes_and_gives_a_local_runs_tables(tmp_path):
+def program(folder, name, script):
+    folder.mkdir(exist_ok=True)
+    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / name).chmod(0o755)
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
+@pytest.mark.parametrize("gres", [False, True])
+def test_a_check_asks_for_a_gpu_as_the_site_wants_and_never_crawls_without_it(checkpoint, tmp_path, gres):
+    study = Workflow(tmp_path, {"models": {"m": {"checkpoint": str(checkpoint("smolvlm"))}}, "sets": {"cat": CAT}})
+    profile = with_lines(tmp_path, *(["gres", "slurm_account"] if gres else []))
+    site = program(tmp_path / "bin", "sacctmgr", "echo my_project")
+    output = study.run("check", *profile, env=site, ok=torch.cuda.is_available())
+    (job,) = submitted(tmp_path)
+    assert (job["Partition"], job["NumCPUs"], job["JobState"]) == ("gpu", "8", "COMPLETED")
+    assert {key for key in ("TresPerJob", "TresPerNode") if key in job} == {"TresPerNode" if gres else "TresPerJob"}
+    assert (job["Account"] == "my_project") == gres
+    assert torch.cuda.is_available() or "m: This job was given a GPU and cannot use it" in output
+
+
+def test_a_preempted_extraction_resumes_and_gives_a_local_runs_tables(checkpoint, tmp_path):
+    """With transformers told that the device is CUDA, and with a Slurm that forgets each job of `ask` at once."""
     config = {
-        "models": {"m": {"checkpoint": "facebook/dinov2-small", "untrained": False, "batch_size": 2}},
-        "sets": {"cat": CAT | {"size": 96, "angles": {"step": 3}, "substitution": False}},
+        "models": {
+            "m": {"checkpoint": "facebook/dinov2-small", "untrained": False, "batch_size": 2},
+            "vlm": {"checkpoint": str(checkpoint("llava15")), "untrained": False, "max_new_tokens": 2},
+        },
+        "sets": {"cat": CAT | {"size": 96, "angles": {"step": 1.5}}},
         "device": "cpu",
     }
     cluster, local = Workflow(tmp_path / "cluster", config), Workflow(tmp_path / "local", config)
+    squeue, failed = shutil.which("squeue"), tmp_path / "failed-once"
+    forgetful = f"""ended=$({squeue} -h -t CD,F -o '%i %k' | sed -n 's/ rule_ask.*/|/p')
+        {squeue} "$@" | grep -vF "${{ended:-nothing}}"; true"""
+    program(tmp_path / "bin", "squeue", forgetful)
+    first_ask_fails = f"""case "$*" in *rule_ask*) mkdir {failed} 2>/dev/null && set -- "$@" --wrap=false;; esac
+        exec {shutil.which("sbatch")} "$@" """
+    site = program(tmp_path / "bin", "sbatch", first_ask_fails)
     with (tmp_path / "log").open("w") as log:
-        run = subprocess.Popen(cluster.command(*PROFILE), cwd=ROOT, env=os.environ, stdout=log, stderr=log)
-        while not any(_frames_stored(path) >= 20 for path in cluster.results.glob("embeddings/m/cat/.*.partial")):
+        command = cluster.command("tables", "--profile", "slurm", *QUICK, "--latency-wait", "2")
+        run = subprocess.Popen(command, cwd=ROOT, env=os.environ | PRETEND_CUDA | site, stdout=log, stderr=log)
+        while not any(frames_stored(path) >= 20 for path in cluster.results.glob("embeddings/m/cat/.*.partial")):
             assert run.poll() is None, (tmp_path / "log").read_text()
             time.sleep(0.05)
-        subprocess.run(
-            ["scancel", next(job["JobId"] for job in submitted(cluster.folder) if job["rule"] == "extract")], check=True
-        )
+        subprocess.run(["sbatch", "-p", "urgent", "-c", "8", "-o", os.devnull, "--wrap", "true"], check=True)
         # Jobs that start from now on must keep to the config that the run began with.
         (cluster.folder / "study.yaml").write_text((cluster.folder / "study.yaml").read_text() + "probe: {seed: 1}\n")
-        assert run.wait() == 0, (tmp_path / "log").read_text()
+        assert run.wait(timeout=400) == 0, (tmp_path / "log").read_text()
 
     jobs = submitted(cluster.folder)
     assert {job["Partition"] for job in jobs} == {"cpu"}
-    assert "download" not in {job["rule"] for job in jobs}
-    cancelled, retried = (job for job in jobs if job["rule"] == "extract")
-    assert (cancelled["JobState"], retried["JobState"]) == ("CANCELLED", "COMPLETED")
-    assert retried["TimeLimit"] > cancelled["TimeLimit"]
-    assert int(retried["MinMemoryNode"].rstrip("M")) > int(cancelled["MinMemoryNode"].rstrip("M"))
-    assert (
-        20
-        <= int(re.search(r"Resuming at frame (\d+)", (cluster.results / "logs/extract/m/cat/1.log").read_text())[1])
-        < 60
-    )
+    assert not [job for job in jobs if job["rule"] == "download" or "TresPerJob" in job]
+    assert [job["JobState"] for job in jobs if job["rule"] == "ask"][-1] == "COMPLETED"
+    assert failed.exists()
+    preempted, retried = (job for job in jobs if job["rule"] == "extract" and "_m_" in job["Comment"].replace("/", "_"))
+    assert (preempted["JobState"], retried["JobState"]) == ("PREEMPTED", "COMPLETED")
+    assert retried["TimeLimit"] > preempted["TimeLimit"]
+    assert int(retried["MinMemoryNode"].rstrip("M")) > int(preempted["MinMemoryNode"].rstrip("M"))
+    resumed = re.search(r"Resuming at frame (\d+)", next(cluster.results.glob("logs/extract/m/cat/*")).read_text())
+    assert 20 <= int(resumed[1]) < 120
+    assert sum(job["JobState"] == "COMPLETED" for job in jobs) <= 6  # for 12 jobs
     local.run("tables")
     assert cluster.tables() == local.tables()

@@ -121,14 +121,12 @@ def test_no_frame_shows_empty_canvas(tmp_path, seed):
         {"kind": "in_place", "background": "a.png", "objects": [{"image": "a.png", "mask": "ellipse"}]},
     ):
         recipe = recipes(pictures | common, tmp_path)["1"]
-        for variant in (recipe, recipe.model_copy(update={"and_back": True})):
+        for variant in (recipe, recipe.but(and_back=True)):
             assert np.min([*map(Frames(variant).picture, range(recipe.frames))]) >= 250
 
 
 def test_turning_back_leaves_only_the_traces_of_resampling():
-    recipe = recipes({"kind": "whole", "image": "sample:cat", "crop": 200, **STEPS})["1"].model_copy(
-        update={"and_back": True}
-    )
+    recipe = recipes({"kind": "whole", "image": "sample:cat", "crop": 200, **STEPS})["1"].but(and_back=True)
     reference, *turned = (Frames(recipe).picture(row).astype(float) for row in range(recipe.frames))
     assert all(0 < np.abs(frame - reference).mean() < 3 for frame in turned)
 

@@ -5,10 +5,13 @@ import h5py
 import numpy as np
 import pytest
 
-from orientprobe.answer_store import read_answers
+from orientprobe import fit_probe
 from orientprobe.errors import StudyError
-from orientprobe.store import Embeddings, Writer, read_row
-from tests.helpers import ROOT, labels, store
+from orientprobe.storage.answers import read_answers
+from orientprobe.storage.embeddings import Embeddings
+from orientprobe.storage.features import Features
+from orientprobe.storage.writer import Writer
+from tests.helpers import ROOT, labels, overwrite, store
 
 FEATURES = np.random.default_rng(0).standard_normal((40, 2, 2500)).astype(np.float32)
 
@@ -24,7 +27,7 @@ def test_plain_h5py_reads_every_bfloat16_exactly(tmp_path):
     store(tmp_path / "a.h5", bits[finite].reshape(2, -1), [0, 1]).file.close()
     with h5py.File(tmp_path / "a.h5") as file:
         np.testing.assert_array_equal(file["features/encoder"][:].ravel(), values[finite])
-        np.testing.assert_array_equal(read_row(file["features/encoder"], 1), file["features/encoder"][1])
+        np.testing.assert_array_equal(Features(file["features/encoder"])[1], file["features/encoder"][1])
 
 
 def test_two_writers_cannot_corrupt_one_file(tmp_path):
@@ -44,13 +47,50 @@ def test_two_writers_cannot_corrupt_one_file(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
 
 
-def test_a_writer_never_passes_off_anothers_file_as_its_own(tmp_path):
-    old, new = writer(tmp_path / "a.h5", settings="old"), writer(tmp_path / "a.h5", settings="new")
-    for each in (old, new):
-        each.append({"encoder": FEATURES})
-    old.finish()
-    with pytest.raises(StudyError, match="other settings"):
-        new.finish()
+def test_a_file_made_under_another_key_is_refused(tmp_path):
+    other = writer(tmp_path / "a.h5", settings="other")
+    other.append({"encoder": FEATURES})
+    other.finish()
+    with pytest.raises(StudyError, match="other pictures, weights or settings"):
+        Embeddings(tmp_path / "a.h5", stamps=["ours"])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint16", "uint8"])
+def test_zeroing_any_4_kib_of_a_finished_file_is_found_out_or_harmless(tmp_path, dtype):
+    features, angle = np.random.default_rng(0).integers(1, 255, (12, 4096 + 5)).astype(dtype), np.arange(1.0, 13)
+    with store(tmp_path / "a.h5", features, angle):
+        whole, refused = (tmp_path / "a.h5").read_bytes(), 0
+    for start in range(0, len(whole) - 4096, 1024):
+        (copy := tmp_path / f"{start}.h5").write_bytes(whole)
+        overwrite(copy, start)
+        try:
+            with Embeddings(copy) as stored:
+                np.testing.assert_array_equal(stored.features["encoder"].read(), features)
+                assert (stored.labels.angle.tolist(), set(stored.labels.photo)) == (angle.tolist(), {"p"})
+        except StudyError as error:
+            assert f"{start}.h5 is damaged" in str(error)
+            refused += 1
+    assert refused >= features.nbytes / 1024
+
+
+def test_the_public_probe_checks_a_dataset_of_ours(tmp_path):
+    store(tmp_path / "a.h5", FEATURES, range(40)).file.close()
+    overwrite(tmp_path / "a.h5", 200_000)
+    with h5py.File(tmp_path / "a.h5") as file, pytest.raises(StudyError, match="damaged"):
+        fit_probe(file["features/encoder"], file["angle"][:])
+
+
+@pytest.mark.parametrize("share", np.linspace(0, 0.95, 12))
+def test_a_damaged_partial_file_gives_only_its_intact_frames(tmp_path, share):
+    first = writer(tmp_path / "a.h5")
+    first.append({"encoder": FEATURES[:30]})
+    first.commit()
+    first.file.close()
+    overwrite(first.partial, int(share * first.partial.stat().st_size))
+    second = writer(tmp_path / "a.h5")
+    second.append({"encoder": FEATURES[second.stored :]})
+    second.finish()
+    np.testing.assert_array_equal(Embeddings(tmp_path / "a.h5").features["encoder"][:], FEATURES.reshape(40, -1))
 
 
 def test_a_partial_file_is_reused_only_if_it_is_sound_and_alike(tmp_path):
@@ -83,8 +123,8 @@ def test_files_of_format_1_open(tmp_path):
     """These were written by version 0.1.0, and must never be written again."""
     with Embeddings(ROOT / "tests/released/format1.h5") as stored:
         assert stored.labels.angle.tolist() == [0, 90]
-        assert read_row(stored.features["encoder"], 1).tolist() == [-2.5, 2.0**100]
-    assert read_answers(ROOT / "tests/released/format1.jsonl")[0]["text"] == "90 degrees"
+        assert stored.features["encoder"][1].tolist() == [-2.5, 2.0**100]
+    assert read_answers(ROOT / "tests/released/format1.jsonl")[0].text == "90 degrees"
     shutil.copyfile(ROOT / "tests/released/format1.h5", tmp_path / "a.h5")
     with h5py.File(tmp_path / "a.h5", "r+") as file:
         file.attrs["format_version"] = 99

@@ -10,16 +10,15 @@ import zipfile
 
 import h5py
 import numpy as np
-import pandas as pd
 import pytest
 import yaml
 
 from orientprobe.angles import wrap
-from orientprobe.answer_store import read_answers
-from orientprobe.config_file import load_study
-from orientprobe.planning.job import TABLES
+from orientprobe.gather import TABLES
 from orientprobe.report.findings import findings
-from orientprobe.tables.tsv import read_table, write_table
+from orientprobe.storage.answers import read_answers
+from orientprobe.storage.tables import read_table, write_tables
+from orientprobe.study.config_file import load_study
 from tests.checkpoints import IMAGE_TEXT
 from tests.helpers import CAT, ROOT, Workflow
 from tests.small_study import HOSTILE, HOSTILE_PHOTO
@@ -29,7 +28,7 @@ KEYS = ["model", "set", "scale", "tap", "pooling", "source", "split"]
 
 
 def test_every_table_and_kind_of_figure_comes_out(finished):
-    assert [name for name in TABLES if finished.table(name).empty] == []
+    assert [name for name in TABLES if finished.table(name).empty] == ["missing"]
     kinds = {path.parent.name for path in finished.results.glob("figures/*/*.svg")}
     assert kinds == {
         *[
@@ -83,20 +82,19 @@ def test_the_plan_foretells_the_disk(finished):
     total = re.search(
         r"^total +(\d+) +([\d,]+) +0 MB +([\d.]+) MB", (finished.folder / "first-plan.txt").read_text(), re.MULTILINE
     )
-    written = sum(path.stat().st_size for path in finished.results.glob("embeddings/*/*/*.h5"))
+    written = sum(path.stat().st_size for path in finished.results.glob("embeddings/*/*/*.*.h5"))
     assert float(total[3]) * 1e6 == pytest.approx(written, rel=0.1)
 
 
 def test_text_stays_text(finished, tmp_path):
-    assert read_answers(finished.results / "answers/vlm/photos/1.jsonl")[0]["prompt"] == HOSTILE
+    assert read_answers(finished.results / "answers/vlm/photos/1.jsonl")[0].prompt == HOSTILE
     page = (finished.results / "report.html").read_text()
     assert "<script>alert" not in page
     assert "<script>alert" in html.unescape(page)
     assert f"'{HOSTILE_PHOTO}" in set(finished.table("predictions").photo)
     assert not [*finished.folder.rglob("injected"), *ROOT.glob("injected")]
-    write_table(
-        pd.DataFrame({"text": ["=A1", " @x", "-2+3", "a\tb\n=c", '"q', "-30"], "error": -1.5}), tmp_path / "t.tsv"
-    )
+    texts = np.array(["=A1", " @x", "-2+3", "a\tb\n=c", '"q', "-30"])
+    write_tables(tmp_path, {"t": "text error"}, [("t", {"text": texts, "error": -1.5})])
     with (tmp_path / "t.tsv").open() as file:
         cells = list(csv.reader(file, delimiter="\t"))[1:]
     assert cells == [[text, "-1.5"] for text in ("'=A1", "' @x", "'-2+3", "a b =c", '"q', "-30")]
@@ -104,9 +102,7 @@ def test_text_stays_text(finished, tmp_path):
 
 def test_nothing_stored_is_pickled(finished):
     suffixes = {path.suffix for path in finished.results.rglob("*") if path.is_file()}
-    assert suffixes == {".h5", ".json", ".jsonl", ".npz", ".tsv", ".svg", ".html", ".log"} | suffixes & {""}
-    with np.load(next(finished.results.rglob("*.npz")), allow_pickle=False) as plan:
-        assert all(array.dtype != object for array in plan.values())
+    assert suffixes == {".h5", ".json", ".jsonl", ".tsv", ".svg", ".html", ".log", ""}
 
 
 @pytest.mark.parametrize(

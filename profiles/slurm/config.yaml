@@ -1,23 +1,29 @@
 # Your site's names. Memory, time, cores and GPUs come from each job's size.
 set-resources:
   extract: &gpu_jobs
-    slurm_partition: gpu # the partition that has GPUs
+    # The partition that has GPUs, and the one for `device: cpu`. None is the cluster's default.
+    slurm_partition: "'gpu' if $ORIENTPROBE_GPU else None"
     # gpu_model: a100
+    # gres: gpu:1 # at a site that wants --gres in place of --gpus
   ask: *gpu_jobs
   steer: *gpu_jobs
+  check_model: *gpu_jobs
 
-# Other jobs go to the cluster's default partition, under your default account. To name them:
-# default-resources:
-#   slurm_partition: cpu
-#   slurm_account: my_project
+default-resources:
+  # slurm_account: my_project
+  # slurm_partition: cpu # for all other jobs
+  mpi: 0 # starts your own rules without srun too, which would lose a site's SLURM_CONF
 
 executor: slurm
 jobs: 100
+cores: 64 # the most that one job may take
 local-cores: 2
 retries: 2 # each retry gets 1.5 times the memory and twice the time, and goes on where the last one stopped
 keep-going: true
 latency-wait: 60
 
-# squeue works without job accounting, where sacct would hang. Use sacct if MinJobAge is under 200 s.
-slurm-status-command: squeue
+# Analyses that take seconds share a submission.
+group-components: { pixels: 8, analyses: 8 }
+
+slurm-status-command: squeue # or sacct
 slurm-init-seconds-before-status-checks: 10

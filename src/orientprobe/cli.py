@@ -2,6 +2,8 @@
 
 import argparse
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
@@ -22,8 +24,16 @@ def init(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="orientprobe")
-    commands = parser.add_subparsers(required=True)
+    commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("init", help="make a study folder, in which snakemake runs").add_argument("folder", type=Path)
+    commands.add_parser(
+        "clean",
+        help="delete the results that the study's config has no use for",
+        description="Run it where you run snakemake, with the same --configfile and --directory. -n only lists.",
+    )
+    given, for_snakemake = parser.parse_known_args()
+    if given.command == "clean":
+        sys.exit(subprocess.call([sys.executable, "-m", "snakemake", "clean_superseded", *for_snakemake, "-q", "all"]))
     folder = parser.parse_args().folder
     try:
         init(folder)

@@ -11,6 +11,7 @@ from orientprobe.errors import suggestion
 
 MIN_ANGLES = 5
 MAX_FRAMES = 10_000  # a probe's memory grows with the square of this
+MANY_PHOTOS = 20
 MAX_SIDE = 1024
 MAX_EXTRACTIONS = 5_000
 ASK_BATCH = {"cpu": 12, "cuda": 32}
@@ -219,6 +220,7 @@ class Study(Section):
     seed: Seed = 0
     origins: dict[File, str] = {}
     compare_with_paper: bool = False
+    finished_only: bool = False
 
     def sets_of(self, model: str) -> list[str]:
         return self.models[model].sets or sorted(self.sets)

@@ -4,12 +4,14 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from orientprobe.errors import StudyError
+
+KEY_LENGTH = 20  # hexadecimal digits
 
 
 def canonical(value: Any) -> str:
@@ -17,12 +19,22 @@ def canonical(value: Any) -> str:
 
 
 def fingerprint(value: Any) -> str:
-    return hashlib.sha256(canonical(value).encode()).hexdigest()[:20]
+    return content_digest(canonical(value).encode())
 
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:KEY_LENGTH]
+
+
+def content_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:KEY_LENGTH]
+
+
+def file_stamp(path: Path) -> list[int]:
+    """Changes whenever the content can have, since no program can set ctime."""
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def partial_path(path: Path, settings: str) -> Path:
@@ -57,11 +69,15 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any) -> None:
-    with atomic(path) as partial, partial.open("w") as file:
-        file.write(json.dumps(value, default=lambda array: array.tolist()))
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial, partial.open("w", encoding="utf-8") as file:
+        file.write(text)
         file.flush()
         os.fsync(file.fileno())
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value))
 
 
 def read_json(path: Path | str) -> Any:
@@ -80,13 +96,13 @@ class FileMemo:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.known = read_json(path) if path.exists() else {}
+        self.known: dict[str, Any] = {}
+        with suppress(OSError, StudyError):  # it only saves time
+            self.known = read_json(path)
         self.changed = False
 
     def get(self, file: Path, compute: Callable[[Path], Any]) -> Any:
-        status = file.stat()
-        stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-        key = f"{compute.__name__}:{file}"
+        stamp, key = file_stamp(file), f"{compute.__name__}:{file}"
         if self.known.get(key, [None])[0] != stamp:
             self.known[key] = [stamp, compute(file)]
             self.changed = True
@@ -95,3 +111,4 @@ class FileMemo:
     def save(self) -> None:
         if self.changed:
             write_json(self.path, self.known)
+            self.changed = False

@@ -9,7 +9,9 @@ dependencies:
   - numpy >=2
   - pandas >=2.2
   - pillow >=11
+  - psutil >=6
   - pydantic >=2.9
   - pyyaml >=6
   - scipy >=1.15
+  - tabulate >=0.9
   - threadpoolctl >=3.5

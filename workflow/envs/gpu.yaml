@@ -7,11 +7,13 @@ dependencies:
   - pillow >=11
   - pip
   - pydantic >=2.9
+  - scipy >=1.15
+  - threadpoolctl >=3.5
   - tqdm >=4.66
-  # PyPI's torch brings its own CUDA, so it installs on a login node without a GPU.
+  # PyPI's torch brings its own CUDA, so it installs on a login node without a GPU. As in constraints.txt.
   - pip:
       - accelerate>=1.10
       - bitsandbytes>=0.49
       - torch==2.14.1
       - torchvision==0.29.1
-      - transformers>=5.27,<5.28
+      - transformers==5.27.1

@@ -1,19 +1,45 @@
+# From `extract` or `stimuli`. They can be ancient(), since other features are another file.
+EMBEDDINGS = "results/embeddings/{source}/{set}/{scale}.{key}.h5"
+
+
+rule describe_set:
+    """Count a set's frames, and keep a few for the report."""
+    input:
+        embeddings=ancient(EMBEDDINGS),
+    output:
+        "results/work/describe_set/{source}/{set}/{scale}.{key}.{analysis}.json",
+    log:
+        "results/logs/describe_set/{source}/{set}/{scale}.{key}.{analysis}.log",
+    group:
+        submission
+    conda:
+        "../envs/cpu.yaml"
+    threads: cores
+    resources:
+        **CPU_JOB,
+    params:
+        script=script("analyse"),
+    shell:
+        "{params.script} 2>&1 | tee {log:q}"
+
+
 rule probe:
     """Fit the probes of every split, with shuffled labels beside them."""
     input:
-        inputs("probe"),
+        embeddings=ancient(EMBEDDINGS),
     output:
-        OUTPUTS["probe"],
+        "results/work/probe/{source}/{set}/{scale}.{key}.{analysis}.json",
     log:
-        "results/logs/probe/{source}/{set}/{scale}.log",
+        "results/logs/probe/{source}/{set}/{scale}.{key}.{analysis}.log",
+    group:
+        submission
     conda:
         "../envs/cpu.yaml"
-    threads: cores("probe")
+    threads: cores
     resources:
-        mem_mb=memory("probe"),
-        runtime=minutes("probe"),
+        **CPU_JOB,
     params:
-        script=command("probe"),
+        script=script("analyse"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
 
@@ -21,19 +47,20 @@ rule probe:
 rule substitute:
     """Swap features from an anchor into targets, and refit on few features."""
     input:
-        inputs("substitute"),
+        embeddings=ancient(EMBEDDINGS),
     output:
-        OUTPUTS["substitute"],
+        "results/work/substitute/{source}/{set}/{scale}.{key}.{analysis}.json",
     log:
-        "results/logs/substitute/{source}/{set}/{scale}.log",
+        "results/logs/substitute/{source}/{set}/{scale}.{key}.{analysis}.log",
+    group:
+        submission
     conda:
         "../envs/cpu.yaml"
-    threads: cores("substitute")
+    threads: cores
     resources:
-        mem_mb=memory("substitute"),
-        runtime=minutes("substitute"),
+        **CPU_JOB,
     params:
-        script=command("substitute"),
+        script=script("analyse"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
 
@@ -41,19 +68,21 @@ rule substitute:
 rule transfer:
     """Test one set's probe on other sets."""
     input:
-        inputs("transfer"),
+        embeddings=ancient(EMBEDDINGS),
+        tests=ancient(test_sets),
     output:
-        OUTPUTS["transfer"],
+        "results/work/transfer/{source}/{set}/{scale}.{key}.{analysis}.json",
     log:
-        "results/logs/transfer/{source}/{set}/{scale}.log",
+        "results/logs/transfer/{source}/{set}/{scale}.{key}.{analysis}.log",
+    group:
+        submission
     conda:
         "../envs/cpu.yaml"
-    threads: cores("transfer")
+    threads: cores
     resources:
-        mem_mb=memory("transfer"),
-        runtime=minutes("transfer"),
+        **CPU_JOB,
     params:
-        script=command("transfer"),
+        script=script("analyse"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
 
@@ -61,19 +90,20 @@ rule transfer:
 rule directions:
     """Work out the steps for steering."""
     input:
-        inputs("directions"),
+        embeddings=ancient(EMBEDDINGS),
     output:
-        OUTPUTS["directions"],
+        "results/work/directions/{source}/{set}/{scale}.{key}.{analysis}.json",
     log:
-        "results/logs/directions/{source}/{set}/{scale}.log",
+        "results/logs/directions/{source}/{set}/{scale}.{key}.{analysis}.log",
+    group:
+        submission
     conda:
         "../envs/cpu.yaml"
-    threads: cores("directions")
+    threads: cores
     resources:
-        mem_mb=memory("directions"),
-        runtime=minutes("directions"),
+        **CPU_JOB,
     params:
-        script=command("directions"),
+        script=script("analyse"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
 
@@ -81,18 +111,19 @@ rule directions:
 rule resampling:
     """See whether the traces of resampling alone give the angle away."""
     input:
-        inputs("resampling"),
+        embeddings=ancient(EMBEDDINGS),
     output:
-        OUTPUTS["resampling"],
+        "results/work/resampling/{source}/{set}/{scale}.{key}.{analysis}.json",
     log:
-        "results/logs/resampling/{source}/{set}/{scale}.log",
+        "results/logs/resampling/{source}/{set}/{scale}.{key}.{analysis}.log",
+    group:
+        submission
     conda:
         "../envs/cpu.yaml"
-    threads: cores("resampling")
+    threads: cores
     resources:
-        mem_mb=memory("resampling"),
-        runtime=minutes("resampling"),
+        **CPU_JOB,
     params:
-        script=command("resampling"),
+        script=script("analyse"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"

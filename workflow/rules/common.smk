@@ -1,30 +1,37 @@
-# Joins orientprobe's list of jobs to Snakemake. All that reaches into Snakemake's own state is here.
+# What the rules ask of a job's spec, and all that the workflow reads of how Snakemake was called.
 
 import atexit
 import functools
 import math
 import os
 import shlex
-import shutil
 import sys
 from pathlib import Path
 
 import orientprobe
-import psutil
-from orientprobe.config_file import load_study
+from orientprobe import model_specs, slurm
+from orientprobe.analyses import all_analyses
+from orientprobe.costs import shares_a_submission
 from orientprobe.errors import StudyError
-from orientprobe.planning import owner, records
-from orientprobe.planning.costs import Machine
-from orientprobe.planning.job import WORK, freeze, frozen_jobs
-from orientprobe.planning.jobs import JobList
-from orientprobe.planning.plan import describe_plan
-from orientprobe.planning.study import SurveyedStudy
-from snakemake.settings.enums import RerunTrigger
+from orientprobe.files import file_digest, fingerprint
+from orientprobe.gather import TABLES
+from orientprobe.job import load_spec
+from orientprobe.specs import Cost
+from orientprobe.summary import Summary
 from snakemake.settings.types import DeploymentMethod
 
-SCRIPTS = Path(workflow.current_basedir).parents[1] / "scripts"
+PIPELINE_FOLDER = Path(str(workflow.current_basedir)).parents[1]
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-CLUSTER_THREADS = 8
+SPEC_KINDS = {kind.rule: kind for kind in (*model_specs.ALL, *all_analyses().values(), Summary)}
+
+
+wildcard_constraints:
+    source=r"[^/]+",
+    set=r"[^/]+",
+    scale=r"\d+(?:\.\d{1,5})?",
+    key=r"[0-9a-f]{20}",
+    analysis=r"[0-9a-f]{20}",
+    number=r"\d+",
 
 
 def refuse(message):
@@ -33,149 +40,229 @@ def refuse(message):
     os._exit(1)
 
 
+def without_traceback(function):
+    @functools.wraps(function)
+    def guarded(*arguments):
+        try:
+            return function(*arguments)
+        except (StudyError, OSError) as error:
+            refuse(error)
+
+    return guarded
+
+
+def results_folder():
+    """Below a module's prefix, if there is one."""
+    return Path(rules.report.output.page).parent
+
+
+def below_results(*paths):
+    """As a rule would write them. Snakemake adds a module's prefix itself."""
+    return [f"results/{path}" for path in paths]
+
+
 def read_study():
-    root = Path(workflow.basedir)
-    files = list(workflow.config_settings.configfiles) or [root / "config" / "config.yaml"]
-    folders = [Path.cwd(), files[-1].parent]
-    if folders[1] == root / "config":
-        folders.append(root)
-    try:
-        return SurveyedStudy(load_study(files, workflow.config_settings.config), folders)
-    except (StudyError, OSError) as error:
-        refuse(error)
+    """The config, and the folders that its relative paths may start at."""
+    from orientprobe.study.config_file import load_study, study_for
 
-
-# On a cluster each job reads this file again. It then takes the jobs that the run began with.
-study = read_study() if workflow.is_main_process else None
-
-if study and study.config.device == "cpu":
-    # The profile names the GPU partition for these rules.
-    overrides = workflow.resource_settings._parsed_overwrite_resources
-    for name in MODEL_RULES:
-        overrides.pop(name, None)
+    given = [Path(file).absolute() for file in workflow.config_settings.configfiles]
+    files = [file for name in workflow.configfiles if (file := Path(name).absolute()) not in given] + given
+    overrides, root = workflow.config_settings.config, Path(workflow.basedir)
+    if files or config != overrides:
+        study = study_for(config, files, overrides)
+    else:
+        files = [root / "config" / "config.yaml"]
+        study = load_study(files, overrides)
+    beside = files[-1].parent if files else root
+    return study, [Path.cwd(), beside, *([root] if beside == root / "config" else [])]
 
 
 @functools.cache
-def jobs():
+@without_traceback
+def this_run():
     """First called while the DAG is built, when Snakemake knows whether and where it will run."""
-    if not study:
-        return frozen_jobs()
-    try:
-        return plan_run(real=workflow.executor_plugin is not None and not workflow.dryrun)
-    except (StudyError, OSError) as error:
-        refuse(error)
+    from orientprobe.study.run import Invocation, Run
 
-
-def plan_run(real):
-    if study.missing and real:
-        refuse(study.missing_message())
-    study.inspect_models(offline=not real)
-    device = study.config.device
+    study, folders = read_study()
+    real = workflow.executor_plugin is not None and not workflow.dryrun
     # In a dry run, the only trace of a cluster executor is that Snakemake sets use_threads for it.
     cluster = workflow.non_local_exec or (workflow.dryrun and workflow.execution_settings.use_threads)
-    gpu = device == "cuda" or (device == "auto" and (cluster or shutil.which("nvidia-smi") is not None))
-    machine = Machine(gpu, CLUSTER_THREADS)
-    if not cluster:
-        machine = Machine(
-            gpu,
-            workflow.cores if real else os.cpu_count(),
-            psutil.virtual_memory().total / 1e6,
-            study.extractions,
-        )
-        # Jobs here share one machine's memory and one GPU, unless --resources says otherwise.
-        for name, amount in {"mem_mb": int(machine.memory_mb), "gpu": 1}.items():
-            if name not in workflow.global_resources:
+    definitions = sorted(PIPELINE_FOLDER.glob("workflow/*/*.*"))
+    digest = fingerprint([USES_CONDA, *map(file_digest, definitions)])
+    run = Run(
+        study, Invocation(results_folder(), folders, real, cluster, workflow.resource_settings.cores or 1, digest)
+    )
+
+    # For the profile, and for jobs on a cluster, which read this file again.
+    os.environ.update({"ORIENTPROBE_GPU": str(run.machine.gpu), study_variable(): run.summary.key})
+    if cluster and real:
+        slurm.stand_between(results_folder() / "work")
+    if not cluster:  # jobs share this machine's memory and one GPU, unless --resources says otherwise
+        for name, amount in {"mem_mb": int(run.machine.memory_mb), "gpu": 1}.items():
+            if name not in workflow.resource_settings.resources:
                 workflow.register_resource(name, amount)
-    listed = JobList(study, machine).jobs
-    waiting = records.pending(listed)
-
-    workflow.dag_settings.rerun_triggers = frozenset({RerunTrigger.MTIME})
-    workflow.dag.forcefiles.update(name for name, job in waiting.items() if job.output.exists())
-    workflow.dag.ignore_incomplete = True  # outputs appear whole or not at all
-
-    plan = describe_plan(list(waiting.values()), list(study.config.models), gpu)
-    if real:
-        freeze(listed)
-        if owner.take_over():
-            for lock in Path(".snakemake/locks").glob("*.lock"):
-                lock.unlink()
-        if waiting:
-            print(plan, file=sys.stderr)
-    elif workflow.dryrun:
-        plan += f"\n\n{study.missing_message()}" if study.missing else ""
-        if study.missing.keys() - study.config.origins.keys():
-            refuse(plan)
-        atexit.register(print, f"\n{plan}")  # below Snakemake's long list of jobs
-    return listed
+    if workflow.dryrun:
+        atexit.register(print_plan)  # below Snakemake's long list of jobs
+    return run
 
 
-def all_outputs(wildcards):
-    return [name for name, job in jobs().items() if job.rule != "download"]
+def study_variable():
+    return f"ORIENTPROBE_STUDY_{fingerprint(str(results_folder()))}"
 
 
-def no_outputs(wildcards):
-    jobs()
+def print_plan():
+    run, jobs = this_run(), []
+    for job in workflow.dag.needrun_jobs(exclude_finished=False):
+        if found := run.specs.get(key_of(job.wildcards)):
+            jobs.append((found.owner, Cost() if found is run.summary else found.cost))
+        elif job.output:
+            costs = {rules.tables.rule.name: run.summary.cost, rules.report.rule.name: run.summary.report_cost}
+            jobs.append(("", costs.get(job.rule.name, Cost())))
+    print(f"\n{run.describe(jobs)}", flush=True)
+    if run.study.missing.keys() - run.study.config.origins.keys():
+        os._exit(1)
+
+
+def key_of(wildcards):
+    return wildcards.get("analysis") or wildcards.get("key")
+
+
+@functools.cache
+def spec_by_key(key):
+    if not workflow.is_main_process:
+        return load_spec(results_folder(), key or os.environ[study_variable()], SPEC_KINDS)
+    if key and key not in this_run().specs:
+        refuse(f"No file of this study has the key {key}. 'snakemake -n' lists what it has.")
+    return this_run().specs[key] if key else this_run().summary
+
+
+def spec(wildcards):
+    """The job's own. A job without a key gets the whole study's."""
+    return spec_by_key(key_of(wildcards))
+
+
+# Inputs
+
+
+def weights(wildcards):
+    return below_results(*spec(wildcards).downloads)
+
+
+def test_sets(wildcards):
+    return below_results(*(stored.path for stored in spec(wildcards).tests))
+
+
+def steps(wildcards):
+    return below_results(spec(wildcards).directions)
+
+
+def all_results(wildcards):
+    return below_results(*spec(wildcards).inputs)
+
+
+def set_descriptions(wildcards):
+    return [path for path in all_results(wildcards) if path.startswith("results/work/describe_set/")]
+
+
+def study_marker(wildcards):
+    return below_results(spec(wildcards).path)
+
+
+def linked(folder, suffix):
+    @without_traceback
+    def inputs(wildcards):
+        target = this_run().link_target(f"{folder}/{wildcards.source}/{wildcards.set}/{wildcards.scale}{suffix}")
+        return {"file": ancient(below_results(target.path)), "request": f"results/work/requests/{target.key}"}
+
+    return inputs
+
+
+@without_traceback
+def all_checks(wildcards):
+    return below_results(*(each.path for each in this_run().checks))
+
+
+def nothing_but_the_study(wildcards):
+    this_run()
     return []
 
 
-def job_of(rule, wildcards):
-    output = OUTPUTS[rule].format(**wildcards)
-    if output not in jobs():
-        refuse(f"{output} is not part of this study. 'snakemake -n' lists what is.")
-    return jobs()[output]
+@functools.cache
+def list_superseded():
+    print(this_run().describe_superseded(), flush=True)
 
 
-def inputs(rule):
-    def paths(wildcards):
-        job, settings = job_of(rule, wildcards), workflow.dag_settings
-        # A finished GPU job names no inputs, so that a newer file alone never reruns it.
-        # ancient() will not do: it can hide stale jobs further down from Snakemake.
-        forced = settings.forceall or settings.forcerun or settings.forcetargets
-        settled = study and rule in MODEL_RULES and not forced and records.is_done(job)
-        return [] if settled else job.inputs
-
-    return paths
+def nothing_but_a_listing(wildcards):
+    list_superseded()
+    return []
 
 
-def command(rule):
-    def build(wildcards):
-        python = [sys.executable]
-        if USES_CONDA:  # the environment's own packages, and only orientprobe from ours
-            python = ["env", f"PYTHONPATH={library_link()}", "python"]
-        offline = ["env", "HF_HUB_OFFLINE=1"] if rule in MODEL_RULES else []
-        return shlex.join([*offline, *python, str(SCRIPTS / f"{rule}.py"), job_of(rule, wildcards).outputs[0]])
-
-    return build
+# Commands. Snakemake does not track a param whose function takes `threads`, so a moved Python reruns nothing.
 
 
-def library_link():
+def python():
+    if not USES_CONDA:
+        return [sys.executable]
+    # The environment's own packages, and only orientprobe from ours.
     package = Path(orientprobe.__file__).parent
-    link = WORK / "library" / package.name
+    link = results_folder() / "work" / "library" / package.name
     if link.resolve() != package.resolve():
         link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
         link.symlink_to(package)
-    return link.parent
+    return ["env", f"PYTHONPATH={link.parent}", "python"]
 
 
-def cores(rule):
-    return lambda wildcards: job_of(rule, wildcards).cost.threads
+def script(name, offline=False):
+    def command(wildcards, threads):
+        arguments = [PIPELINE_FOLDER / "scripts" / f"{name}.py", results_folder(), spec(wildcards).key]
+        return shlex.join([*(["env", "HF_HUB_OFFLINE=1"] if offline else []), *python(), *map(str, arguments)])
+
+    return command
 
 
-def memory(rule):
-    return lambda wildcards, attempt: math.ceil(job_of(rule, wildcards).cost.memory_mb * 1.5 ** (attempt - 1))
+def check_command(wildcards, threads):
+    return shlex.join([*python(), str(PIPELINE_FOLDER / "scripts" / "check.py"), str(results_folder())])
 
 
-def minutes(rule):
-    return lambda wildcards, attempt: math.ceil(10 + 3 * job_of(rule, wildcards).cost.seconds / 60) * 2 ** (attempt - 1)
+def dry_run_command(wildcards, threads):
+    options = [word for word in sys.argv[1:] if word != rules.plan.rule.name]
+    command = shlex.join([sys.executable, "-m", "snakemake", *options, "--dry-run", "--quiet", "all"])
+    return f"(cd {shlex.quote(str(workflow.rundir))} && {command})"
 
 
-def gpus(rule):
-    return lambda wildcards: int(job_of(rule, wildcards).cost.gpu)
+# Resources
 
 
-wildcard_constraints:
-    source=r"[^/]+",
-    set=r"[^/]+",
-    scale=r"[^/]+",
-    checkpoint=r"[^/]+",
+def cost(wildcards, rulename):
+    return spec(wildcards).report_cost if rulename == rules.report.rule.name else spec(wildcards).cost
+
+
+def cores(wildcards, rulename):
+    return cost(wildcards, rulename).threads
+
+
+def memory(wildcards, attempt, rulename):
+    return math.ceil(cost(wildcards, rulename).memory_mb * 1.5 ** (attempt - 1))
+
+
+def minutes(wildcards, attempt, rulename):
+    return math.ceil(10 + 3 * cost(wildcards, rulename).seconds / 60) * 2 ** (attempt - 1)
+
+
+def gpus(wildcards):
+    return int(spec(wildcards).cost.gpu)
+
+
+def submission(wildcards):
+    """On a cluster, short jobs form groups. Those on pixels need not wait for a model."""
+    on_a_cluster = not workflow.is_main_process or this_run().machine.cluster
+    if on_a_cluster and shares_a_submission(spec(wildcards).cost):
+        return "pixels" if wildcards.get("source", "_pixels") == "_pixels" else "analyses"
+
+
+# No job needs scratch space.
+# With `mpi` set, to anything, Slurm's plugin starts the job without srun, from which it would hide SLURM_CONF.
+CPU_JOB = {"mem_mb": memory, "runtime": minutes, "disk_mb": 0, "mpi": 0}
+LOCAL_JOB = {"mem_mb": 500, "disk_mb": 0}
+MODEL_JOB = CPU_JOB | {"gpu": gpus}

@@ -1,17 +1,19 @@
-localrules:
-    download,
+# Each job draws its own frames from the pictures, so no file of frames is an input here.
 
 
 rule download:
     """Fetch weights once, on the machine that has a network."""
     output:
-        OUTPUTS["download"],
+        touch("results/work/downloads/{key}.{number}"),
     log:
-        "results/logs/download/{checkpoint}.log",
+        "results/logs/download/{key}.{number}.log",
+    localrule: True
     conda:
         "../envs/cpu.yaml"
+    resources:
+        **LOCAL_JOB,
     params:
-        script=command("download"),
+        script=script("download"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
 
@@ -19,22 +21,20 @@ rule download:
 rule extract:
     """Store the features of a model, or of its untrained twin."""
     input:
-        inputs("extract"),
+        weights=ancient(weights),
     output:
-        OUTPUTS["extract"],
+        "results/embeddings/{source}/{set}/{scale}.{key}.h5",
     log:
-        "results/logs/extract/{source}/{set}/{scale}.log",
+        "results/logs/extract/{source}/{set}/{scale}.{key}.log",
     wildcard_constraints:
         source=r"(?!_pixels/)[^/]+",
     conda:
         "../envs/gpu.yaml"
-    threads: cores("extract")
+    threads: cores
     resources:
-        mem_mb=memory("extract"),
-        runtime=minutes("extract"),
-        gpu=gpus("extract"),
+        **MODEL_JOB,
     params:
-        script=command("extract"),
+        script=script("extract", offline=True),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
 
@@ -42,20 +42,18 @@ rule extract:
 rule ask:
     """Store the whole model's answers."""
     input:
-        inputs("ask"),
+        weights=ancient(weights),
     output:
-        OUTPUTS["ask"],
+        "results/answers/{source}/{set}/{scale}.{key}.jsonl",
     log:
-        "results/logs/ask/{source}/{set}/{scale}.log",
+        "results/logs/ask/{source}/{set}/{scale}.{key}.log",
     conda:
         "../envs/gpu.yaml"
-    threads: cores("ask")
+    threads: cores
     resources:
-        mem_mb=memory("ask"),
-        runtime=minutes("ask"),
-        gpu=gpus("ask"),
+        **MODEL_JOB,
     params:
-        script=command("ask"),
+        script=script("ask", offline=True),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
 
@@ -63,19 +61,37 @@ rule ask:
 rule steer:
     """Step along a probe's directions inside the model."""
     input:
-        inputs("steer"),
+        weights=ancient(weights),
+        directions=ancient(steps),
     output:
-        OUTPUTS["steer"],
+        "results/work/steering/{source}/{set}/{scale}.{key}.json",
     log:
-        "results/logs/steer/{source}/{set}/{scale}.log",
+        "results/logs/steer/{source}/{set}/{scale}.{key}.log",
     conda:
         "../envs/gpu.yaml"
-    threads: cores("steer")
+    threads: cores
     resources:
-        mem_mb=memory("steer"),
-        runtime=minutes("steer"),
-        gpu=gpus("steer"),
+        **MODEL_JOB,
     params:
-        script=command("steer"),
+        script=script("steer", offline=True),
+    shell:
+        "{params.script} 2>&1 | tee {log:q}"
+
+
+rule check_model:
+    """Try a model on a few frames."""
+    input:
+        weights=ancient(weights),
+    output:
+        "results/work/checks/{model}.{key}.json",
+    log:
+        "results/logs/check_model/{model}.{key}.log",
+    conda:
+        "../envs/gpu.yaml"
+    threads: cores
+    resources:
+        **MODEL_JOB,
+    params:
+        script=script("check_model", offline=True),
     shell:
         "{params.script} 2>&1 | tee {log:q}"

@@ -1,19 +1,39 @@
+rule begin_study:
+    """Mark results/ as this study's, and take away another's report."""
+    input:
+        request="results/work/requests/{key}",
+    output:
+        "results/work/current/{key}",
+    log:
+        "results/logs/begin_study/{key}.log",
+    priority: 1
+    localrule: True
+    conda:
+        "../envs/cpu.yaml"
+    resources:
+        **LOCAL_JOB,
+    params:
+        script=script("begin_study"),
+    shell:
+        "{params.script} 2>&1 | tee {log:q}"
+
+
 rule tables:
     """Gather all results, and compare each score with its controls."""
     input:
-        inputs("tables"),
+        results=all_results,
+        current=study_marker,
     output:
-        [report(path, category="Tables") for path in TABLE_FILES],
+        [report(f"results/tables/{name}.tsv", category="Tables") for name in TABLES],
     log:
         "results/logs/tables.log",
     conda:
         "../envs/cpu.yaml"
-    threads: cores("tables")
+    threads: cores
     resources:
-        mem_mb=memory("tables"),
-        runtime=minutes("tables"),
+        **CPU_JOB,
     params:
-        script=command("tables"),
+        script=script("tables"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
 
@@ -21,11 +41,12 @@ rule tables:
 rule report:
     """Draw the figures and write the page."""
     input:
-        inputs("report"),
+        tables=rules.tables.output,
+        sets=set_descriptions,
     output:
-        report(OUTPUTS["report"], category="Report"),
-        report(
-            directory(FIGURES),
+        page=report("results/report.html", category="Report"),
+        figures=report(
+            directory("results/figures"),
             patterns=["{section}/{name}.svg"],
             category="Figures",
             subcategory="{section}",
@@ -35,11 +56,10 @@ rule report:
         "results/logs/report.log",
     conda:
         "../envs/cpu.yaml"
-    threads: cores("report")
+    threads: cores
     resources:
-        mem_mb=memory("report"),
-        runtime=minutes("report"),
+        **CPU_JOB,
     params:
-        script=command("report"),
+        script=script("report"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"

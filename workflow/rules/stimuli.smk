@@ -1,16 +1,17 @@
 rule stimuli:
-    """Render a set's frames. The file is also the raw-pixel control."""
+    """Store a set's frames, as the raw-pixel control."""
     output:
-        OUTPUTS["stimuli"],
+        "results/embeddings/_pixels/{set}/{scale}.{key}.h5",
     log:
-        "results/logs/stimuli/{set}/{scale}.log",
+        "results/logs/stimuli/{set}/{scale}.{key}.log",
+    group:
+        submission
     conda:
         "../envs/cpu.yaml"
-    threads: cores("stimuli")
+    threads: cores
     resources:
-        mem_mb=memory("stimuli"),
-        runtime=minutes("stimuli"),
+        **CPU_JOB,
     params:
-        script=command("stimuli"),
+        script=script("stimuli"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"

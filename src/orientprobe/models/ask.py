@@ -1,25 +1,14 @@
 """Asks the whole model each frame's prompt, and stores what it says."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-from orientprobe.answer_store import AnswerWriter
 from orientprobe.config import ASK_BATCH
+from orientprobe.model_specs import Question
 from orientprobe.models.batching import Feed, Prepared
 from orientprobe.models.language import Reading, describe_decoding
 from orientprobe.models.runner import Runner
 from orientprobe.stimuli.frames import Frames
-
-
-@dataclass(frozen=True)
-class Question:
-    rows: Sequence[int]
-    candidates: Sequence[float]
-    max_new_tokens: int
-    temperature: float = 0
-    seed: int = 0
+from orientprobe.storage.answers import AnswerWriter, StoredAnswer
 
 
 def ask(
@@ -27,25 +16,27 @@ def ask(
 ) -> None:
     decoding = describe_decoding(question.max_new_tokens, question.temperature, question.seed)
     provenance, labels = runner.provenance() | {"decoding": decoding}, frames.labels
-    writer = AnswerWriter(path, {"settings": settings, **provenance, **asdict(question)})
+    writer = AnswerWriter(path, [settings, provenance, question.key])
 
-    def answer(batch: list[Prepared]) -> list[dict[str, Any]]:
+    def answer(batch: list[Prepared]) -> list[StoredAnswer]:
         reading, rows = Reading(runner, [frame.images for frame in batch]), [frame.row for frame in batch]
         likelihoods = reading.log_likelihoods(question.candidates).tolist() if question.candidates else [[]] * len(rows)
         seeds = [question.seed * 2**20 + row for row in rows]
         said = reading.answers(question.max_new_tokens, question.temperature, seeds)
         return [
-            {
-                "angle": labels.angle[row],
-                "prompt": runner.setup.prompt,
-                **text,
-                "photo": labels.photo[row],
-                "row": row,
-                "candidates": question.candidates,
-                "log_likelihoods": scores,
-                "made_by": provenance,
-            }
-            for row, text, scores in zip(rows, said, likelihoods, strict=True)
+            StoredAnswer(
+                angle=labels.angle[row],
+                prompt=runner.setup.prompt or "",
+                text=text,
+                cut_off=cut_off,
+                photo=labels.photo[row],
+                row=row,
+                candidates=question.candidates,
+                log_likelihoods=scores,
+                made_by=provenance,
+                settings=settings,
+            )
+            for row, (text, cut_off), scores in zip(rows, said, likelihoods, strict=True)
         ]
 
     feed = Feed(runner, frames, runner.keep_reference)

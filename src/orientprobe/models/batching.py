@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from tqdm import tqdm
 
+from orientprobe.config import MANY_PHOTOS
 from orientprobe.hardware import threads
 from orientprobe.models.device import GpuFull, if_it_fits
 from orientprobe.models.runner import Images, Runner
@@ -59,8 +60,10 @@ class Feed:
         skip: Callable[[Prepared], bool] = lambda _: False,
     ) -> Iterator[tuple[list[int], Result]]:
         """Yield each batch's rows and its result. A batch is halved if the GPU is full."""
-        # Batches run across photos, unless a photo fills a batch and its reference is worth keeping.
-        by_photo = self.runner.setup.images == 2 and len(self.frames) >= size * len(self.frames.first_rows)
+        # Batches run across photos, unless a photo's reference is worth keeping: where it fills a batch, or where
+        # photos are so few that the reference's rounding could stand out among their differences.
+        photos = len(self.frames.first_rows)
+        by_photo = self.runner.setup.images == 2 and (photos < MANY_PHOTOS or len(self.frames) >= size * photos)
         for first_row, group in groupby(_with_progress(rows), key=self.frames.first_row if by_photo else lambda _: 0):
             self.prime(first_row)
             prepared = (frame for frame in ahead(self.prepare, group, depth=2 * size) if not skip(frame))

@@ -9,15 +9,16 @@ from functools import partial
 
 import torch
 
-from orientprobe.checks import Check
 from orientprobe.config import ASK_BATCH
 from orientprobe.errors import StudyError
+from orientprobe.facts import Check
 from orientprobe.hardware import threads
+from orientprobe.model_specs import Setup
 from orientprobe.models.batching import Feed, Prepared
 from orientprobe.models.device import device_name, if_it_fits, native_dtype
 from orientprobe.models.language import Reading
 from orientprobe.models.outgoing import Outgoing
-from orientprobe.models.runner import Runner, Setup
+from orientprobe.models.runner import Runner
 from orientprobe.models.taps import Tap, resolve_taps
 from orientprobe.stimuli.frames import Frames
 
@@ -28,7 +29,7 @@ TIMED_TOKENS = 8
 
 
 def check(setup: Setup, frames: Frames, tap_names: Sequence[str], batch_size: int | None = None) -> Check:
-    found = Check(threads=threads())
+    found = Check(checkpoint=setup.checkpoint, threads=threads())
     try:
         runner = Runner.load(setup)
         found.device, found.native_dtype = device_name(runner.device), native_dtype(runner.device)

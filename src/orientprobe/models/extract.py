@@ -12,7 +12,7 @@ from orientprobe.models.outgoing import Outgoing
 from orientprobe.models.runner import Images, Runner
 from orientprobe.models.taps import resolve_taps
 from orientprobe.stimuli.frames import Frames
-from orientprobe.store import Writer
+from orientprobe.storage.writer import Writer
 
 BATCH_BYTES = 2**27  # of features
 BATCHES_WAITING = 2  # for the disk

@@ -1,7 +1,6 @@
 """Learns a model's shapes from its small files, and proves that our batching suits it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,31 +9,33 @@ import torch
 from torch import nn
 
 from orientprobe.errors import StudyError
+from orientprobe.facts import Architecture, Shapes, View
+from orientprobe.model_specs import Setup
 from orientprobe.models.families import Family
 from orientprobe.models.loading import empty_model, load_model, vision_names
-from orientprobe.models.runner import Runner, Setup, chat_text
+from orientprobe.models.runner import Runner, chat_text
 from orientprobe.models.taps import Tap, blocks_of, resolve_taps
 
 VISION_PLACES = ("tower", "after_tower")
 
 
-def describe_model(family: Family, folder: Path) -> dict[str, Any]:
+def describe_model(family: Family, folder: Path) -> Architecture:
     has_language = family.language_model(empty_model(family)) is not None
     model = empty_model(family, whole=has_language)
     vision, text = vision_names(family, model), family.config.get_text_config()
     processor = family.load_processor(folder)
-    return {
-        "family": family.name,
-        "parameters": model.num_parameters(),
-        "vision_parameters": sum(weight.numel() for name, weight in model.named_parameters() if name in vision),
-        "vision_blocks": len(blocks_of(family.tower(model))),
-        "language_layers": len(blocks_of(family.language_model(model))),
-        "language_width": getattr(text, "hidden_size", 0) if has_language else 0,
-        "can_answer": bool(has_language and not family.config.is_encoder_decoder and processor.chat_template),
-        "takes_system_prompt": has_language and _takes_system_prompt(processor),
-        "image_marks": sorted({str(getattr(processor, name, "")) for name in ("image_token", "video_token")} - {""}),
-        "refused_dtypes": family.refused_dtypes,
-    }
+    return Architecture(
+        family=family.name,
+        parameters=model.num_parameters(),
+        vision_parameters=sum(weight.numel() for name, weight in model.named_parameters() if name in vision),
+        vision_blocks=len(blocks_of(family.tower(model))),
+        language_layers=len(blocks_of(family.language_model(model))),
+        language_width=getattr(text, "hidden_size", 0) if has_language else 0,
+        can_answer=bool(has_language and not family.config.is_encoder_decoder and processor.chat_template),
+        takes_system_prompt=has_language and _takes_system_prompt(processor),
+        image_marks=sorted({str(getattr(processor, name, "")) for name in ("image_token", "video_token")} - {""}),
+        refused_dtypes=list(family.refused_dtypes),
+    )
 
 
 def check_vision_weights(family: Family, folder: Path) -> None:
@@ -48,16 +49,15 @@ def _takes_system_prompt(processor: Any) -> bool:
         return False
 
 
-def describe_view(family: Family, folder: Path, facts: Mapping[str, Any], view: Mapping[str, Any]) -> dict[str, Any]:
-    """The shapes for one way of showing frames: their size, how many a prompt, the processor's settings, the taps."""
-    model = empty_model(family, whole=facts["language_layers"] > 0)
-    wanted = resolve_taps(family, model, view["taps"])
+def describe_view(family: Family, folder: Path, facts: Architecture, view: View) -> Shapes:
+    model = empty_model(family, whole=facts.language_layers > 0)
+    wanted = resolve_taps(family, model, view.taps)
     vision = {name: tap for name, tap in wanted.items() if tap.place in VISION_PLACES}
-    vision |= resolve_taps(family, model, ["encoder", "vision.0", *["projector"] * (facts["language_layers"] > 0)])
+    vision |= resolve_taps(family, model, ["encoder", "vision.0", *["projector"] * (facts.language_layers > 0)])
     _stand_in_weights(family, model, vision)
-    runner = Runner(family, model, Setup(str(folder), view["images"], processor=view["processor"]))
-    reference, *pictures = np.random.default_rng(0).integers(256, size=(3, *view["size"][::-1], 3), dtype=np.uint8)
-    shown = [[reference, picture] if view["images"] == 2 else [picture] for picture in pictures]
+    runner = Runner(family, model, Setup(folder=str(folder), images=view.images, processor=view.processor))
+    reference, *pictures = np.random.default_rng(0).integers(256, size=(3, *view.size[::-1], 3), dtype=np.uint8)
+    shown = [[reference, picture] if view.images == 2 else [picture] for picture in pictures]
     first, second = ([runner.pixels(picture) for picture in each] for each in shown)
 
     runner.prime(first, vision)
@@ -65,12 +65,12 @@ def describe_view(family: Family, folder: Path, facts: Mapping[str, Any], view: 
     batched = runner.features([second, first, second], vision)
     share_encoded = (runner.tiles.encoded - before) / (runner.tiles.count / 3)
     shapes = {name: list(tensor.shape[1:]) for name, tensor in batched.items()}
-    if facts["language_layers"] == 0 and len(shapes["encoder"]) != 1 + view["images"]:
+    if facts.language_layers == 0 and len(shapes["encoder"]) != 1 + view.images:
         raise StudyError("this encoder gives a feature map, not tokens. Name a vision transformer.")
 
     inputs, image_tokens, prompt_tokens = runner.inputs([second]), 0, 0
-    if facts["can_answer"]:
-        runner.setup = replace(runner.setup, prompt="?")
+    if facts.can_answer:
+        runner.setup = runner.setup.but(prompt="?")
         prompt = runner.whole_prompt(shown[1])
         inputs = {key: value for key, value in prompt.items() if key in runner.image_keys}
         image_tokens, prompt_tokens = (
@@ -80,16 +80,16 @@ def describe_view(family: Family, folder: Path, facts: Mapping[str, Any], view: 
     _compare_with_plain_pass(runner, inputs, vision, batched)
     for name, tap in wanted.items():
         if name not in vision:
-            if not facts["can_answer"]:
+            if not facts.can_answer:
                 raise StudyError(f"taps: '{name}' needs a chat template, which this checkpoint lacks. Remove the tap.")
-            width = getattr(tap.module, "out_features", facts["language_width"])
+            width = getattr(tap.module, "out_features", facts.language_width)
             shapes[name] = [width] if tap.place == "last_token" else [image_tokens, width]
-    return {
-        "shapes": {name: shapes[name] for name in wanted},
-        "needs_language": any(name not in vision for name in wanted),
-        "tokens_encoded": round(share_encoded * np.prod(shapes["vision.0"][:-1])),
-        "prompt_tokens": prompt_tokens,
-    }
+    return Shapes(
+        shapes={name: shapes[name] for name in wanted},
+        needs_language=any(name not in vision for name in wanted),
+        tokens_encoded=round(share_encoded * np.prod(shapes["vision.0"][:-1])),
+        prompt_tokens=prompt_tokens,
+    )
 
 
 def _stand_in_weights(family: Family, model: nn.Module, taps: Mapping[str, Tap]) -> None:

@@ -1,7 +1,6 @@
 """What the language model makes of a batch: its answer, and its likelihood for given answers."""
 
 import copy
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,9 +27,7 @@ class Reading:
         inputs = runner.inputs(batch)
         self.text = {key: inputs[key] for key in runner.text}
         all_but_last = inputs | {key: value[:, :-1] for key, value in self.text.items()}
-        # transformers renamed this in 5.24.
-        self.cache_name = "cache" if "cache" in inspect.signature(self.model.forward).parameters else "past_key_values"
-        self.cache = self.model(**all_but_last, use_cache=True, logits_to_keep=1)[self.cache_name]
+        self.cache = self.model(**all_but_last, use_cache=True, logits_to_keep=1).cache
 
     def _answer_tokens(self, angle: float) -> list[int]:
         answer = f"{'' if self.chat[-1].isspace() else ' '}{angle:g} degrees"
@@ -49,8 +46,7 @@ class Reading:
             for angle in angles:
                 answer = prompt.new_tensor(self._answer_tokens(angle)).expand(len(prompt), -1)
                 given = torch.cat([prompt[:, -1:], answer[:, :-1]], dim=1)
-                cache = {self.cache_name: copy.deepcopy(self.cache)}
-                logits = self.model(input_ids=given, use_cache=True, **cache).logits
+                logits = self.model(input_ids=given, cache=copy.deepcopy(self.cache), use_cache=True).logits
                 columns.append(
                     logits.log_softmax(dim=-1).gather(2, answer[..., None].to(logits.device)).sum(dim=(1, 2))
                 )
@@ -60,8 +56,11 @@ class Reading:
         return likelihoods
 
     @torch.inference_mode()
-    def answers(self, max_new_tokens: int, temperature: float, seeds: Sequence[int]) -> list[dict[str, Any]]:
-        """Uses up the reading. Each frame samples from its own seed, so the batch does not matter."""
+    def answers(self, max_new_tokens: int, temperature: float, seeds: Sequence[int]) -> list[tuple[str, bool]]:
+        """Each frame's text, and whether it was cut off. Uses up the reading.
+
+        Each frame samples from its own seed, so the batch does not matter.
+        """
         # On the CPU, since on CUDA one seed gives other numbers on each kind of card.
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
 
@@ -78,10 +77,10 @@ class Reading:
         )
         tokens = self.model.generate(
             **self.text,
-            **{self.cache_name: self.cache},
+            cache=self.cache,
             generation_config=self.model.generation_config,
             logits_processor=[sample] if temperature else [],
         )[:, self.text["input_ids"].shape[1] :]
         ended = torch.isin(tokens, tokens.new_tensor([] if ends is None else ends)).any(dim=1).tolist()
         texts = self.tokenizer.batch_decode(tokens, skip_special_tokens=True)
-        return [{"text": text.strip(), "cut_off": not done} for text, done in zip(texts, ended, strict=True)]
+        return [(text.strip(), not done) for text, done in zip(texts, ended, strict=True)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +13,8 @@ from jinja2 import TemplateError
 from torch import nn
 
 from orientprobe.errors import StudyError, suggestion
+from orientprobe.files import file_digest, file_stamp
+from orientprobe.model_specs import Setup
 from orientprobe.models.device import device_name, native_dtype, open_device
 from orientprobe.models.families import Family
 from orientprobe.models.loading import load_model, read_family, untrained_model
@@ -22,23 +23,6 @@ from orientprobe.models.tiles import TileCache
 
 Pixels = dict[str, torch.Tensor]  # one image, as the processor gives it
 Images = list[Pixels]  # of one prompt: the reference, if there is one, and then the frame
-
-
-@dataclass(frozen=True)
-class Setup:
-    """Which model to load, and how to show it a frame."""
-
-    folder: str
-    images: int = 1
-    prompt: str | None = None  # given if the language model is needed
-    system_prompt: str | None = None
-    processor: dict[str, Any] = field(default_factory=dict)
-    dtype: str = "auto"
-    device: str = "cpu"
-    quantize: str | None = None
-    untrained_seed: int | None = None
-    checkpoint: str = ""
-    revision: str = ""
 
 
 class _AllCollected(Exception):
@@ -69,13 +53,25 @@ class Runner:
             print("This card only emulates bfloat16, which is slow. Consider 'dtype: float32'.", flush=True)
         family = read_family(folder)
         if setup.untrained_seed is None:
-            return cls(family, load_model(family, folder, device, dtype, whole, setup.quantize), setup)
-        return cls(family, untrained_model(family, device, dtype, whole, setup.untrained_seed), setup)
+            runner = cls(family, load_model(family, folder, device, dtype, whole, setup.quantize), setup)
+        else:
+            runner = cls(family, untrained_model(family, device, dtype, whole, setup.untrained_seed), setup)
+        for name, planned in setup.local_files.items():
+            if file_stamp(folder / name) != planned.stamp and file_digest(folder / name) != planned.digest:
+                raise StudyError(f"{folder / name} has changed since this run began. Put it back, or run again.")
+        return runner
 
     def provenance(self) -> dict[str, Any]:
         setup = self.setup
-        optional = {"prompt": setup.prompt, "quantize": setup.quantize, "seed": setup.untrained_seed}
-        optional["system_prompt"] = setup.system_prompt
+        # The backend moves features by about 1%. transformers takes PIL's only for a filter that torchvision lacks.
+        processor = {"backend": self.image_processor.backend, "class": type(self.image_processor).__name__}
+        optional = {
+            "prompt": setup.prompt,
+            "system_prompt": setup.system_prompt,
+            "quantize": setup.quantize,
+            "seed": setup.untrained_seed,
+            "twin_sample": None if setup.untrained_seed is None else self._sample_of_weights(),
+        }
         return {
             "source": "trained" if setup.untrained_seed is None else "untrained",
             "checkpoint": setup.checkpoint,
@@ -83,9 +79,14 @@ class Runner:
             "images": setup.images,
             "dtype": str(self.model.dtype).removeprefix("torch."),
             "device": device_name(self.device),
-            "preprocessing": {"backend": "torchvision", "class": type(self.image_processor).__name__, **self.overrides},
+            "preprocessing": processor | self.overrides,
             "versions": {name: version(name) for name in ("torch", "torchvision", "transformers")},
         } | {key: value for key, value in optional.items() if value is not None}
+
+    def _sample_of_weights(self) -> list[float]:
+        """Enough to tell two twins apart. Another version of torch or transformers can draw another from one seed."""
+        matrices = [weight for weight in self.family.tower(self.model).parameters() if weight.ndim > 1]
+        return [weight.flatten()[-1].item() for weight in (*matrices[:4], *matrices[-4:])]
 
     def pixels(self, picture: np.ndarray) -> Pixels:
         """One image's inputs. Safe to call from several threads."""

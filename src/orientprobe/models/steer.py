@@ -1,9 +1,8 @@
 """Changes the features inside a running model, and measures what that does to its answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from orientprobe.models.device import if_it_fits
 from orientprobe.models.language import Reading
 from orientprobe.models.runner import Images, Runner
 from orientprobe.models.taps import Tap, resolve_taps
+from orientprobe.probing.steering import SteeredPair, Steps
 from orientprobe.stimuli.frames import Frames
 
 
@@ -28,8 +28,8 @@ def likelihoods_with(
 
 
 def steer(
-    runner: Runner, frames: Frames, tap_name: str, plan: Mapping[str, np.ndarray], random_steps: int, seed: int
-) -> list[dict[str, Any]]:
+    runner: Runner, frames: Frames, tap_name: str, plan: Steps, random_steps: int, seed: int
+) -> list[SteeredPair]:
     """For each pair, how far each kind of step moves the log-odds toward the other frame's angle."""
     taps = resolve_taps(runner.family, runner.model, [tap_name])
     labels, random, results = frames.labels, np.random.default_rng(seed), []
@@ -41,13 +41,11 @@ def steer(
     def log_odds(images: Images, given: torch.Tensor, angles: Sequence[float]) -> float:
         return if_it_fits(lambda: likelihoods_with(runner, images, taps[tap_name], given, angles).diff().item())
 
-    for (fold, row, other), amounts in zip(
-        tqdm(plan["pairs"], unit="pair", mininterval=10), plan["amounts"], strict=True
-    ):
+    for (fold, row, other), amounts in zip(tqdm(plan.pairs, unit="pair", mininterval=10), plan.amounts, strict=True):
         feed.prime(row)
         images = feed.prepare(row).images
         own, swapped = features(images), features(feed.prepare(other).images)
-        deviation, step = plan["deviations"][fold], amounts @ plan["directions"][fold]
+        deviation, step = plan.deviations[fold], amounts @ plan.directions[fold]
         noise = random.standard_normal((random_steps, len(step))) * (deviation > 0)
         noise *= np.linalg.norm(step) / np.linalg.norm(noise, axis=1, keepdims=True).clip(1e-30)
         variants = [own, swapped, *(own + torch.from_numpy(move * deviation) for move in (step, *noise))]
@@ -55,7 +53,15 @@ def steer(
         odds = np.array([log_odds(images, variant, angles) for variant in variants])
         change = odds - odds[0]
         results.append(
-            {"photo": labels.photo[row], "angle": angles[0], "other_angle": angles[1], "log_odds": odds[0]}
-            | {"swap": change[1], "probe": change[2], "random": change[3:].mean(), "step_norm": np.linalg.norm(step)}
+            SteeredPair(
+                photo=labels.photo[row],
+                angle=angles[0],
+                other_angle=angles[1],
+                log_odds=odds[0],
+                swap=change[1],
+                probe=change[2],
+                random=change[3:].mean(),
+                step_norm=float(np.linalg.norm(step)),
+            )
         )
     return results

@@ -30,8 +30,9 @@ def _attend(
     by_token = [part[0].transpose(0, 1) for part in (query, key, value)]
     output = query.new_empty(by_token[0].shape)
     for positions in _windows_by_length(given["window_bounds"]):
-        windows = [part[positions].transpose(1, 2) for part in by_token]
-        output[positions] = functional.scaled_dot_product_attention(*windows, scale=given["scaling"]).transpose(1, 2)
+        queries, keys, values = (part[positions].transpose(1, 2) for part in by_token)
+        attended = functional.scaled_dot_product_attention(queries, keys, values, scale=given["scaling"])
+        output[positions] = attended.transpose(1, 2)
     return output[None], None
 
 

@@ -3,16 +3,17 @@
 import base64
 import io
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from orientprobe.analyses.sets import SetDescription
 from orientprobe.hardware import threads
 from orientprobe.report import probe_plots, study_plots
 from orientprobe.report.style import SETTINGS, Tables, main_rows, set_label, sound_rows, swept_rows, tap_label
@@ -36,7 +37,7 @@ class Drawn(NamedTuple):
     height: int
 
 
-def draw_figures(tables: Tables, sets: Sequence[Mapping[str, Any]], folder: Path) -> list[Drawn]:
+def draw_figures(tables: Tables, sets: Sequence[SetDescription], folder: Path) -> list[Drawn]:
     shutil.rmtree(folder, ignore_errors=True)  # a removed model's figures go too
     with ProcessPoolExecutor(threads()) as pool:
         return list(pool.map(partial(_save, folder), _wanted(tables, sets)))
@@ -61,16 +62,16 @@ def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
     return table
 
 
-def _wanted(tables: Tables, sets: Sequence[Mapping[str, Any]]) -> Iterator[Wanted]:
+def _wanted(tables: Tables, sets: Sequence[SetDescription]) -> Iterator[Wanted]:
     probes = main_rows(tables["probes"])
     predictions = main_rows(_where(tables["predictions"], source="trained", split="random"))
     yield Wanted("overview", "overview", "Overview", partial(probe_plots.overview, sound_rows(probes, tables["sets"])))
     for described in sets:
-        place = {key: described[key] for key in ("set", "scale")}
+        place = {"set": described.set, "scale": described.scale}
         scores, predicted = _where(probes, **place), _where(predictions, **place)
         curves, frames = _where(tables["substitution"], **place), _where(tables["answer_frames"], **place)
         options = {
-            "stimuli": (True, partial(probe_plots.collage, described["pixels"])),
+            "stimuli": (True, partial(probe_plots.collage, described)),
             "probes": (len(predicted), partial(probe_plots.predicted_against_true, predicted)),
             "errors": (len(predicted), partial(probe_plots.error_distribution, predicted)),
             "arcs": (scores.split.str.startswith("arc").any(), partial(probe_plots.error_against_arc, scores)),

@@ -54,6 +54,7 @@ def render_page(tables: Tables, figures: Sequence[Drawn], config: Mapping[str, A
     environment = Environment(loader=PackageLoader("orientprobe.report", "."), autoescape=True, trim_blocks=True)
     return environment.get_template("page.html").render(
         findings=list(findings(tables)),
+        missing=_table(tables["missing"]),
         overview=figures[0],
         sections=shown,
         absent=absent,

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
+from orientprobe.analyses.sets import SetDescription
 from orientprobe.report.style import (
     CHANCE,
     COLOURS,
@@ -23,9 +24,6 @@ from orientprobe.report.style import (
     plot_scores,
     tap_label,
 )
-from orientprobe.store import Embeddings
-
-COLLAGE_FRAMES = 12
 
 
 def overview(probes: pd.DataFrame) -> Figure:
@@ -49,20 +47,13 @@ def overview(probes: pd.DataFrame) -> Figure:
     return add_legend(figure)
 
 
-def collage(path: str) -> Figure:
-    with Embeddings(path) as stimuli:
-        angle = stimuli.labels.angle
-        count, photos = min(COLLAGE_FRAMES, len(angle)), len(set(stimuli.labels.photo))
-        # With several photos, step through the photos and the angles together.
-        rows = np.arange(count) * len(angle) // count + (np.arange(count) * (len(angle) // photos) // count) * (
-            photos >= count
-        )
-        height, width, _ = stimuli.shape("pixels")
-        figure, axes = panels(count, columns=6, width=1.6, height=1.6 * height / width + 0.15)
-        for panel, row in zip(axes, rows.clip(max=len(angle) - 1), strict=True):
-            panel.imshow(stimuli.picture(row))
-            panel.set_title(f"{angle[row]:g}°", pad=2)
-            panel.set_axis_off()
+def collage(described: SetDescription) -> Figure:
+    height = 1.6 * described.height / described.width + 0.15
+    figure, axes = panels(len(described.samples), columns=6, width=1.6, height=height)
+    for panel, sample in zip(axes, described.samples, strict=True):
+        panel.imshow(sample.image())
+        panel.set_title(f"{sample.angle:g}°", pad=2)
+        panel.set_axis_off()
     return figure
 
 

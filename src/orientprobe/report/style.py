@@ -134,5 +134,5 @@ def short_tap(tap: str) -> str:
     return ".".join(tap.split(".")[-2:])
 
 
-def set_label(name: str, scale: float) -> str:
+def set_label(name: str, scale: str) -> str:
     return name if float(scale) == 1 else f"{name}, scale {scale}"

@@ -1,5 +1,6 @@
 """Reading pictures as cameras and editors save them."""
 
+import io
 import warnings
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from orientprobe.errors import StudyError
-from orientprobe.files import file_digest
+from orientprobe.files import content_digest
+from orientprobe.stimuli.recipe import Picture
 
 MAX_PIXELS = 110_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM")
@@ -27,18 +29,26 @@ def pictures_in(folder: Path) -> list[Path]:
     return found
 
 
-def read_picture(path: Path | str) -> Image.Image:
+def read_picture(picture: Picture) -> Image.Image:
+    """Only ever the content that the job's key stands for."""
+    content = Path(picture.path).read_bytes()
+    if content_digest(content) != picture.digest:
+        raise StudyError(f"{picture.path} has changed since this run began. Put it back, or run again to use it.")
+    return decode(content, picture.path)
+
+
+def decode(content: bytes, path: Path | str) -> Image.Image:
     """Upright, 8 bits a channel, and RGBA only if some of it is transparent."""
     too_large = StudyError(f"{path} is past the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down.")
     try:
-        with Image.open(path, formats=FORMATS) as opened:
-            if opened.width * opened.height > MAX_PIXELS:
-                raise too_large
-            picture = ImageOps.exif_transpose(opened)
+        picture: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
+        if picture.width * picture.height > MAX_PIXELS:
+            raise too_large
+        ImageOps.exif_transpose(picture, in_place=True)
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        cause = "is damaged, or not a kind of picture that can be read" if Path(path).stat().st_size else "is empty"
+        cause = "is damaged, or not a kind of picture that can be read" if content else "is empty"
         raise StudyError(f"{path} {cause}. Save it again as PNG, JPEG, WebP or TIFF.") from None
     except StudyError:
         raise
@@ -49,14 +59,20 @@ def read_picture(path: Path | str) -> Image.Image:
         if picture.mode == "F" or levels.min() < 0 or levels.max() >= 2**16:
             raise StudyError(f"{path} has 32-bit values, whose range is unknown. Save it with 8 or 16 bits.")
         picture = Image.fromarray((levels >> 8).astype(np.uint8))
-    if picture.has_transparency_data and np.asarray(rgba := picture.convert("RGBA"))[..., 3].min() < 255:
-        return rgba
-    return picture.convert("RGB")
+    if picture.has_transparency_data:
+        picture = _in_mode(picture, "RGBA")
+        if picture.getchannel("A").getextrema()[0] < 255:  # type: ignore[operator]
+            return picture
+    return _in_mode(picture, "RGB")
 
 
-def read_photo(path: Path | str) -> Image.Image:
+def _in_mode(picture: Image.Image, mode: str) -> Image.Image:
+    return picture if picture.mode == mode else picture.convert(mode)  # which would copy it even so
+
+
+def read_photo(file: Picture) -> Image.Image:
     """RGB, with white behind any transparency."""
-    picture = read_picture(path)
+    picture = read_picture(file)
     if picture.mode == "RGB":
         return picture
     return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
@@ -64,9 +80,10 @@ def read_photo(path: Path | str) -> Image.Image:
 
 def describe_picture(path: Path) -> dict[str, Any]:
     """Decodes all of it, so that a truncated file is refused before any job runs."""
-    picture = read_picture(path)
+    content = path.read_bytes()
+    picture = decode(content, path)
     return {
-        "digest": file_digest(path),
+        "digest": content_digest(content),
         "size": list(picture.size),
         "transparent": picture.mode == "RGBA",
         "blank": picture.getbbox() is None,

@@ -1,15 +1,26 @@
 """A set at one scale, with its files found and its sizes fixed: all that rendering needs."""
 
-from typing import Any, Literal
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
 
+from orientprobe.keys import Keyed, Unkeyed
 from orientprobe.stimuli.patterns import PERIODS
-from orientprobe.store import Labels
+from orientprobe.storage.embeddings import Labels
 
 # How much of the label θ the foreground and the background turn, clockwise.
 CONDITIONS = {"fg": (1.0, 0.0), "bg": (0.0, -1.0), "bg_fg": (0.5, -0.5)}
+
+
+class Picture(BaseModel):
+    """A file, known by its content, so that moving or touching it reruns nothing."""
+
+    path: Unkeyed[str]
+    digest: str  # empty only in a dry run that lacks the file
+    pixels: Unkeyed[int] = 0
 
 
 class Photo(BaseModel):
@@ -17,29 +28,50 @@ class Photo(BaseModel):
 
     name: str
     angles: list[float]
-    files: list[str] = []
+    files: list[Picture] = []
 
 
-class Recipe(BaseModel):
+class CutOut(BaseModel):
+    image: Picture
+    mask: Picture | Literal["ellipse"] | None
+    area: float
+    at: tuple[float, float]
+
+
+class Recipe(Keyed):
     kind: Literal["whole", "in_place", "blended", "frames"]
     photos: list[Photo]
     size: tuple[int, int] | None  # None only in a dry run that lacks the pictures
     resample: str = "bicubic"
     and_back: bool = False  # the interpolation check: turn by θ, then by −θ
-    background: str | None = None
+    background: Picture | str | None = None  # a string names a pattern
     crop: int | None = None
     radius: float | None = None
     condition: str = "fg"
-    objects: list[dict[str, Any]] = []
+    objects: list[CutOut] = []
 
-    @property
+    @cached_property
     def frames(self) -> int:
         return sum(len(photo.angles) for photo in self.photos)
 
     @property
+    def pattern_period(self) -> int | None:
+        return PERIODS[self.background] if isinstance(self.background, str) else None
+
+    @property
     def period(self) -> int | None:
         """The turn after which frames repeat, if only a pattern turns."""
-        return PERIODS.get((self.background or "").removeprefix("pattern:")) if self.condition == "bg" else None
+        return self.pattern_period if self.condition == "bg" else None
+
+    def pictures(self) -> Iterator[Picture]:
+        others = (self.background, *(part for placed in self.objects for part in (placed.image, placed.mask)))
+        yield from (picture for picture in others if isinstance(picture, Picture))
+        yield from (picture for photo in self.photos for picture in photo.files)
+
+    @cached_property
+    def largest_pictures(self) -> list[int]:
+        """Their pixels, largest first, for as many as could be open at once."""
+        return sorted((picture.pixels for picture in self.pictures()), reverse=True)[:64]
 
     def labels(self) -> Labels:
         angle = np.concatenate([photo.angles for photo in self.photos])

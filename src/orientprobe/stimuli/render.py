@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw
 
-from orientprobe.stimuli.patterns import PERIODS, draw_pattern
+from orientprobe.stimuli.patterns import draw_pattern
 from orientprobe.stimuli.pictures import cover, read_photo, read_picture
-from orientprobe.stimuli.recipe import CONDITIONS, Photo, Recipe
+from orientprobe.stimuli.recipe import CONDITIONS, CutOut, Photo, Picture, Recipe
 
 Size = tuple[int, int]
 Renderer = Callable[[float], Image.Image]
@@ -80,40 +79,42 @@ def _whole(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
     return _turner(source, size, recipe)
 
 
-def _background(name: str | None, size: Size, extent: Size) -> Image.Image:
+def _background(background: Picture | str | None, size: Size, extent: Size) -> Image.Image:
     """The background of a frame of `size`, continued outward to `extent`."""
-    assert name
-    if name.startswith("pattern:"):
-        return draw_pattern(name[8:], extent)
-    return _reflect(cover(read_photo(name), size), extent)
+    assert background
+    if isinstance(background, str):
+        return draw_pattern(background, extent)
+    return _reflect(cover(read_photo(background), size), extent)
 
 
-def _cut_out(placed: dict[str, Any], frame: Size) -> Image.Image:
-    picture = read_picture(placed["image"]).convert("RGBA")
-    if placed["mask"]:
-        picture.putalpha(ImageChops.darker(picture.getchannel("A"), _mask(placed["mask"], picture.size)))
+def _cut_out(placed: CutOut, frame: Size) -> Image.Image:
+    picture = read_picture(placed.image).convert("RGBA")
+    if placed.mask:
+        picture.putalpha(ImageChops.darker(picture.getchannel("A"), _mask(placed.mask, picture.size)))
     picture = picture.crop(picture.getbbox())
-    zoom = math.sqrt(placed["area"] * frame[0] * frame[1] / (picture.width * picture.height))
+    zoom = math.sqrt(placed.area * frame[0] * frame[1] / (picture.width * picture.height))
     width, height = (max(1, round(side * zoom)) for side in picture.size)
     picture = picture.resize((width, height), Image.Resampling.LANCZOS)
     # A clear rim, so that the filter smooths the outline too.
     return picture.crop((-MARGIN, -MARGIN, width + MARGIN, height + MARGIN))
 
 
-def _mask(name: str, size: Size) -> Image.Image:
-    if name == "ellipse":
+def _mask(file: Picture | str, size: Size) -> Image.Image:
+    if isinstance(file, str):
         mask = Image.new("L", size)
         ImageDraw.Draw(mask).ellipse((0, 0, size[0] - 1, size[1] - 1), fill=255)
         return mask
-    picture = read_picture(name)
+    picture = read_picture(file)
     levels = np.asarray(picture)[..., 3] if picture.mode == "RGBA" else np.asarray(picture).max(axis=2)
     # Segmentation tools mark the object with 1, or with a colour, as often as with white.
-    return Image.fromarray(np.round(levels * (255 / levels.max())).astype(np.uint8)).resize(size)
+    return Image.fromarray(
+        np.round(np.arange(256) * (255 / levels.max())).clip(max=255).astype(np.uint8)[levels]
+    ).resize(size)
 
 
 def _in_place(recipe: Recipe, _: Photo, size: Size) -> Renderer:
     background = _background(recipe.background, size, size)
-    cut_outs = [(_cut_out(placed, size), placed["at"]) for placed in recipe.objects]
+    cut_outs = [(_cut_out(placed, size), placed.at) for placed in recipe.objects]
 
     def render(angle: float) -> Image.Image:
         frame = background.copy()
@@ -138,7 +139,7 @@ def _blended(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
     still_patch, still = _turn(foreground, 0, box, recipe), _background(recipe.background, size, size)
     wide = _background(recipe.background, size, _room_to_turn(size))
     turn_patch, turn_background = _turner(foreground, box, recipe), _turner(wide, size, recipe)
-    period = PERIODS.get(recipe.background.removeprefix("pattern:"), 360)
+    period = recipe.pattern_period or 360
 
     def render(angle: float) -> Image.Image:
         frame = turn_background(angle * background_share % period) if background_share else still.copy()

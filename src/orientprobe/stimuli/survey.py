@@ -14,7 +14,7 @@ from orientprobe.parallel import ahead
 from orientprobe.stimuli import patterns
 from orientprobe.stimuli.manifest import read_folder, read_manifest
 from orientprobe.stimuli.pictures import describe_picture, pictures_in
-from orientprobe.stimuli.recipe import Photo, Recipe
+from orientprobe.stimuli.recipe import CutOut, Photo, Picture, Recipe
 from orientprobe.stimuli.samples import sample_path
 
 WHOLE_SIDE, SCENE_SIDE = 384, 512
@@ -33,7 +33,6 @@ def locate(name: str, folders: Sequence[Path]) -> Path:
 class Survey:
     def __init__(self, folders: Sequence[Path], memo: FileMemo) -> None:
         self.folders, self.memo = folders, memo
-        self.digests: dict[str, str] = {}
         self.missing: dict[str, str] = {}  # as the config writes it: the key that names it
         self._facts: dict[str, dict[str, Any]] = {}
         self._key = ""
@@ -59,37 +58,41 @@ class Survey:
     def _find(self, name: str) -> Path:
         return sample_path(name[7:].strip()) if name.startswith("sample:") else locate(name, self.folders)
 
-    def _picture(self, name: str | Path) -> str:
+    def _picture(self, name: str | Path) -> Picture:
         path = name if isinstance(name, Path) else self._find(name)
         # macOS and Linux can spell an accent differently in the same name.
         spellings = (Path(unicodedata.normalize(form, str(path))) for form in ("NFC", "NFD"))
         path = next((option for option in (path, *spellings) if option.exists()), path)
         if not path.exists():
             self.missing.setdefault(str(name), self._key)
-        elif str(path) not in self._facts:
-            facts = self._facts[str(path)] = self.memo.get(path, describe_picture)
-            self.digests[str(path)] = facts["digest"]
-        return str(path)
+            return Picture(path=str(path), digest="")
+        if str(path) not in self._facts:
+            self._facts[str(path)] = self.memo.get(path, describe_picture)
+        facts = self._facts[str(path)]
+        return Picture(path=str(path), digest=facts["digest"], pixels=math.prod(facts["size"]))
 
-    def _size(self, file: str) -> tuple[int, int] | None:
-        if file.startswith("pattern:"):
+    def _size(self, file: Picture | str) -> tuple[int, int] | None:
+        if isinstance(file, str):
             return patterns.SIZE
-        return tuple(self._facts[file]["size"]) if file in self._facts else None
+        return tuple(self._facts[file.path]["size"]) if file.digest else None
 
-    def _scene_size(self, file: str) -> tuple[int, int] | None:
+    def _scene_size(self, file: Picture | str) -> tuple[int, int] | None:
         if not (size := self._size(file)):
             return None
         if min(size) < 16 or max(size) > 16 * min(size):
-            raise StudyError(f"{file} is {size[0]} × {size[1]}, too small or narrow for a frame. Use another picture")
+            assert isinstance(file, Picture)
+            raise StudyError(
+                f"{file.path} is {size[0]} × {size[1]}, too small or narrow for a frame. Use another picture"
+            )
         shrink = max(1, max(size) / SCENE_SIDE)
         return round(size[0] / shrink), round(size[1] / shrink)
 
-    def _background(self, name: str) -> str:
+    def _background(self, name: str) -> Picture | str:
         if not name.startswith("pattern:"):
             return self._picture(name)
         if name[8:] not in patterns.PERIODS:
             raise StudyError(f"there is no '{name}'. {suggestion(name[8:], patterns.PERIODS)}")
-        return name
+        return name[8:]
 
     def _photos(self, names: list[str], angles: Angles | None, span: int) -> list[Photo]:
         values = (angles or Angles()).values(span)
@@ -102,20 +105,20 @@ class Survey:
         _check_counts(len(listed) * len(values), values)
         photos: dict[str, Photo] = {}
         listed.sort(key=lambda entry: entry[0])
-        for (label, _), path_text in zip(listed, ahead(self._picture, [file for _, file in listed]), strict=True):
+        for (label, _), picture in zip(listed, ahead(self._picture, [file for _, file in listed]), strict=True):
             if label in photos:
                 raise StudyError(f"two photos are named {label}. Rename one")
-            photos[label] = Photo(name=label, angles=values, files=[path_text])
+            photos[label] = Photo(name=label, angles=values, files=[picture])
         self._check_distinct({photo.name: photo.files for photo in photos.values()})
         return list(photos.values())
 
-    def _check_distinct(self, files: dict[str, list[str]]) -> None:
+    def _check_distinct(self, files: dict[str, list[Picture]]) -> None:
         owners: dict[str, str] = {}
-        for photo, paths in files.items():
-            for path in paths:
-                if owners.setdefault(digest := self.digests.get(path, path), photo) != photo:
+        for photo, pictures in files.items():
+            for picture in pictures:
+                if owners.setdefault(digest := picture.digest or picture.path, photo) != photo:
                     raise StudyError(
-                        f"{owners[digest]} and {photo} share the picture {path}, "
+                        f"{owners[digest]} and {photo} share the picture {picture.path}, "
                         "so neither could be held out. Remove one"
                     )
 
@@ -137,15 +140,16 @@ class Survey:
         objects = []
         for placed in pictures.objects:
             image = self._picture(placed.image)
-            mask = placed.mask if placed.mask in (None, "ellipse") else self._picture(str(placed.mask))
-            facts, mask_facts = self._facts.get(image), self._facts.get(mask or "")
-            if facts and not mask and not facts["transparent"]:
-                raise StudyError(f"{image} has no transparency. Give a 'mask' picture, or 'mask: ellipse'")
+            mask = self._picture(placed.mask) if placed.mask and placed.mask != "ellipse" else None
+            facts, mask_facts = self._facts.get(image.path), self._facts.get(mask.path if mask else "")
+            if facts and not placed.mask and not facts["transparent"]:
+                raise StudyError(f"{image.path} has no transparency. Give a 'mask' picture, or 'mask: ellipse'")
             if any(given and given["blank"] for given in (facts, mask_facts)):
-                raise StudyError(f"{mask or image} shows nothing. Make the object opaque, or white in the mask")
-            if facts and mask_facts and not _same_aspect(facts["size"], mask_facts["size"]):
-                raise StudyError(f"{mask} has another shape than {image}. Use a mask of the picture's size")
-            objects.append(placed.model_dump() | {"image": image, "mask": mask})
+                raise StudyError(f"{(mask or image).path} shows nothing. Make the object opaque, or white in the mask")
+            if mask and facts and mask_facts and not _same_aspect(facts["size"], mask_facts["size"]):
+                raise StudyError(f"{mask.path} has another shape than {image.path}. Use a mask of the picture's size")
+            outline: Any = mask or placed.mask or None  # a picture, or "ellipse"
+            objects.append(CutOut(image=image, mask=outline, area=placed.area, at=placed.at))
         background = self._background(pictures.background)
         return Recipe(
             kind="in_place",
@@ -192,17 +196,18 @@ class Survey:
         found = list(ahead(lambda entry: (entry.photo or "scene", entry.angle, self._picture(entry.file)), entries))
         photos: dict[str, Photo] = {}
         # Ordered by content, so that neither the order of rows nor file names change a result.
-        for label, angle, file in sorted(found, key=lambda row: (*row[:2], self.digests.get(row[2], ""))):
+        for label, angle, file in sorted(found, key=lambda row: (*row[:2], row[2].digest)):
             photo = photos.setdefault(label, Photo(name=label, angles=[]))
             photo.angles.append(angle)
             photo.files.append(file)
         self._check_distinct({label: photo.files for label, photo in photos.items()})
-        sizes = {file: size for photo in photos.values() for file in photo.files if (size := self._size(file))}
-        first = next(iter(sizes), "")
-        for file, size in sizes.items():
-            if not pictures.size and not _same_aspect(size, sizes[first]):
+        files = [file for photo in photos.values() for file in photo.files]
+        sizes = {file.path: size for file in files if (size := self._size(file))}
+        first = next((file for file in files if file.digest), files[0])
+        for path, size in sizes.items():
+            if not pictures.size and not _same_aspect(size, expected := sizes[first.path]):
                 raise StudyError(
-                    f"{file} is {size[0]} × {size[1]} but {first} is {sizes[first][0]} × {sizes[first][1]}, and a "
+                    f"{path} is {size[0]} × {size[1]} but {first.path} is {expected[0]} × {expected[1]}, and a "
                     "frame's shape can give its angle away. Crop them alike, or set 'size' to crop their centres"
                 )
         return Recipe(kind="frames", photos=list(photos.values()), size=pictures.size or self._scene_size(first))

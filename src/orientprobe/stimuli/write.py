@@ -9,7 +9,7 @@ from PIL import Image
 from orientprobe.parallel import ahead
 from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.recipe import Recipe
-from orientprobe.store import Writer
+from orientprobe.storage.writer import Writer
 
 
 def write_frames(recipe: Recipe, path: Path, settings: str = "") -> None:

@@ -8,22 +8,24 @@ from torch import Tensor, nn
 from transformers import MODEL_MAPPING, AutoImageProcessor, AutoModel
 
 from orientprobe.errors import StudyError
-from orientprobe.models.families.general import LOAD_OPTIONS, Family
+from orientprobe.models.families.general import Family
 
 
 class PlainEncoder(Family):
     name = "encoder"
     auto_class = AutoModel
 
-    @property
-    def model_class(self) -> Any:
-        model_class = MODEL_MAPPING.get(type(self.vision_config()), None)
-        if getattr(model_class, "main_input_name", None) != "pixel_values":
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        if getattr(self.model_class, "main_input_name", None) != "pixel_values":
             raise StudyError(
-                f"this '{self.config.model_type}' checkpoint has no vision side that can be run. "
+                f"this '{config.model_type}' checkpoint has no vision side that can be run. "
                 "Name an image encoder or an image-text model."
             )
-        return model_class
+
+    @property
+    def model_class(self) -> Any:
+        return MODEL_MAPPING.get(type(self.vision_config()), None)
 
     def vision_config(self) -> Any:
         return getattr(self.config, "vision_config", self.config)
@@ -44,7 +46,7 @@ class PlainEncoder(Family):
                 setattr(model, head, nn.Identity())
 
     def load_processor(self, folder: Path) -> Any:
-        return AutoImageProcessor.from_pretrained(folder, **LOAD_OPTIONS)
+        return AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
 
     def process_image(self, processor: Any, image: Tensor, settings: Mapping[str, Any]) -> Mapping[str, Any]:
         return processor([image], return_tensors="pt", **settings)

@@ -11,9 +11,6 @@ from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoModelForImage
 
 from orientprobe.errors import StudyError
 
-# Pinned, because the PIL backend moves features by about 1%.
-LOAD_OPTIONS = {"backend": "torchvision", "trust_remote_code": False}
-
 
 class Family:
     name = "general"
@@ -64,7 +61,7 @@ class Family:
         """Change a newly built model in ways that leave its features alone."""
 
     def load_processor(self, folder: Path) -> Any:
-        return AutoProcessor.from_pretrained(folder, **LOAD_OPTIONS)
+        return AutoProcessor.from_pretrained(folder, trust_remote_code=False)
 
     def process_image(self, processor: Any, image: Tensor, settings: Mapping[str, Any]) -> Mapping[str, Any]:
         """One image's inputs. Through the whole processor, which adds settings such as InternVL's tiling."""

@@ -1,0 +1,61 @@
+"""Scores what a model said (the paper's Tables 4 and 5), and how likely it found each candidate angle."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from orientprobe.analyses.base import PLACE, Row
+from orientprobe.angles import wrap
+from orientprobe.answers.parse import parse_angle
+from orientprobe.probing.controls import chance_errors
+from orientprobe.storage.answers import StoredAnswer
+
+THRESHOLDS = (5, 20, 45)
+TABLES = {
+    "answers": f"{PLACE} n n_angle n_undetermined n_no_answer n_cut_off mae probe_mae chance "
+    "within_5 within_20 within_45 accuracy_5 accuracy_20 accuracy_45 "
+    "paper_mae paper_within_5 paper_within_20 paper_within_45 "
+    "likelihood_mae likelihood_calibrated_mae likelihood_expected_error",
+    "answer_counts": f"{PLACE} answer count",
+    "answer_frames": f"{PLACE} photo angle status stated clockwise error likeliest likeliest_calibrated text",
+}
+
+
+def answer_rows(
+    place: Mapping[str, str], answers: Sequence[StoredAnswer], set_angles: np.ndarray, probe_mae: float
+) -> Iterator[Row]:
+    def column(key: str) -> np.ndarray:
+        return np.array([getattr(answer, key) for answer in answers])
+
+    angle, parsed = column("angle"), [parse_angle(answer.text) for answer in answers]
+    stated, clockwise = np.array([(each.stated, each.clockwise) for each in parsed], dtype=float).T
+    error, named = wrap(clockwise - angle), ~np.isnan(stated)
+    statuses = Counter(each.status for each in parsed)
+    summary = {f"n_{status}": statuses[status] for status in ("angle", "undetermined", "no_answer")}
+    row: dict[str, Any] = {**place, "n": len(answers), **summary, "n_cut_off": column("cut_off").sum()}
+    row |= {"probe_mae": probe_mae, "chance": chance_errors(set_angles)[column("row")].mean()}
+    # The paper takes the number as said, whatever the direction, and does not wrap.
+    for prefix, size in (("", np.abs(error[named])), ("paper_", np.abs(stated - angle)[named])):
+        row[f"{prefix}mae"] = size.mean() if len(size) else np.nan
+        row |= {f"{prefix}within_{limit}": np.sum(size <= limit) for limit in THRESHOLDS}
+    row |= {f"accuracy_{limit}": row[f"within_{limit}"] / len(answers) for limit in THRESHOLDS}
+
+    candidates, likelihoods = np.array(answers[0].candidates), column("log_likelihoods")
+    likeliest = candidates[likelihoods.argmax(axis=1)]
+    # Models favour 90 and 0 whatever they see. Taking out each candidate's mean leaves what the frame changes.
+    calibrated = candidates[(likelihoods - likelihoods.mean(axis=0)).argmax(axis=1)]
+    distances = np.abs(wrap(candidates - angle[:, None]))
+    row["likelihood_mae"] = np.abs(wrap(likeliest - angle)).mean()
+    row["likelihood_calibrated_mae"] = np.abs(wrap(calibrated - angle)).mean()
+    row["likelihood_expected_error"] = (softmax(likelihoods, axis=1) * distances).sum(axis=1).mean()
+    yield "answers", row
+
+    said = Counter(each.status if each.stated is None else f"{each.stated:g}" for each in parsed)
+    for answer, count in said.most_common():
+        yield "answer_counts", {**place, "answer": answer, "count": count}
+    frames = {"photo": column("photo"), "angle": angle, "status": np.array([each.status for each in parsed])}
+    frames |= {"stated": stated, "clockwise": clockwise, "error": error, "text": column("text")}
+    yield "answer_frames", {**place, **frames, "likeliest": likeliest, "likeliest_calibrated": calibrated}

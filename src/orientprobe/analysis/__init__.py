@@ -1,1 +1,0 @@
-"""Arrays in, results out. Nothing here imports torch or knows a model."""

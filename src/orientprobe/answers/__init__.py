@@ -1,0 +1,1 @@
+"""Reading the angle out of what a model says."""

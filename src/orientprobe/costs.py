@@ -1,0 +1,119 @@
+"""What a job will take, from its size. docs/cluster.md says what these rates rest on."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from orientprobe.config import ASK_BATCH
+from orientprobe.facts import Check, Facts, Shapes
+from orientprobe.specs import Cost
+from orientprobe.stimuli.recipe import Recipe
+
+GPU_FLOPS = 100e12
+CORE_FLOPS = {2: 170e9, 4: 70e9}  # by the bytes of the dtype
+GRAM_FLOPS = 70e9
+DISK_RATE = 300e6
+START_SECONDS = 8
+GPU_TOKEN_SECONDS, CORE_MEMORY_RATE = 0.04, 10e9
+LIGHT_SECONDS = 10  # below this, start-up outweighs the work, and one core a job does the most
+SHARED_SECONDS = 300  # of one core. On a cluster, shorter analyses share a submission
+DECODING_BYTES = 14  # for each pixel of a picture that is being read
+MB = 1e6
+
+
+@dataclass(frozen=True)
+class Machine:
+    gpu: bool
+    cores: int  # that one model job may take
+    cluster: bool = False
+    memory_mb: float = 0  # that jobs share, if they run on this machine
+    model_jobs: int = 1
+    checks: Mapping[str, Check] = field(default_factory=dict)  # for each model that has been tried here
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpu else "cpu"
+
+    def model_threads(self, memory_mb: float) -> int:
+        """Several jobs on few cores each beat one on all: start-up uses one core, and a batch scales badly."""
+        side_by_side = 1 if self.gpu else max(1, min(self.model_jobs, int(self.memory_mb / memory_mb)))
+        return max(1, self.cores // side_by_side)
+
+
+@dataclass(frozen=True)
+class Work:
+    frames: int  # through the tower
+    prompts: int = 0  # through the language model
+    steps: int = 0  # tokens decoded in turn
+    frame_bytes: int = 0  # stored
+
+
+def value_bytes(dtype: str) -> int:
+    return 4 if dtype == "float32" else 2
+
+
+def decoding_mb(recipe: Recipe, threads: int) -> float:
+    return DECODING_BYTES * sum(recipe.largest_pictures[:threads]) / MB
+
+
+def model_cost(
+    machine: Machine, name: str, dtype: str, facts: Facts | None, shapes: Shapes | None, recipe: Recipe, work: Work
+) -> Cost:
+    if not (facts and shapes):
+        return Cost(frames=work.frames, gpu=machine.gpu, known=False)
+    width = value_bytes(dtype)
+    language = facts.parameters - facts.vision_parameters if work.prompts else 0
+    weights, disk = (facts.vision_parameters + language) * width, work.frames * work.frame_bytes
+    # On a CPU the keys and values of a batch, and one copy of them, are in main memory too.
+    cache_values = 4 * ASK_BATCH["cpu"] * facts.language_layers * facts.language_width * shapes.prompt_tokens
+    cache = cache_values * width if work.prompts and not machine.gpu else 0
+    memory = (5000 if machine.gpu else 3000) + (1.3 * weights + cache + 6 * work.frame_bytes) / MB
+    seconds = _model_seconds(machine, machine.checks.get(name), width, facts, shapes, work)
+    threads = machine.model_threads(memory) if machine.gpu or seconds >= LIGHT_SECONDS else 1
+    return Cost(
+        seconds=START_SECONDS + (seconds if machine.gpu else seconds / threads) + (weights + disk) / DISK_RATE,
+        threads=threads,
+        memory_mb=memory + decoding_mb(recipe, threads),
+        disk=disk,
+        frames=work.frames,
+        gpu=machine.gpu,
+    )
+
+
+def _model_seconds(
+    machine: Machine, check: Check | None, width: int, facts: Facts, shapes: Shapes, work: Work
+) -> float:
+    """Of one GPU or one core, at the measured rates if there are any."""
+    language = facts.parameters - facts.vision_parameters
+    # Two operations a weight and token, and a quarter more for attention.
+    weight_seconds = 2.5 / (GPU_FLOPS if machine.gpu else CORE_FLOPS[width])
+    tower_token, prompt_token = facts.vision_parameters * weight_seconds, language * weight_seconds
+    step = GPU_TOKEN_SECONDS if machine.gpu else language * width / CORE_MEMORY_RATE
+    if check:
+        cores = 1 if machine.gpu else check.threads
+        tower_token = cores / (check.frames_per_second * check.tokens_per_frame)
+        if check.prompt_tokens_per_second:
+            prompt_token, step = cores / check.prompt_tokens_per_second, cores * check.seconds_per_step
+    frame = shapes.tokens_encoded * tower_token + (0 if machine.gpu or check else 0.005)
+    return work.frames * frame + work.prompts * shapes.prompt_tokens * prompt_token + work.steps * step
+
+
+def stimuli_cost(recipe: Recipe) -> Cost:
+    values = 3 * math.prod(recipe.size or [0])
+    disk = (recipe.frames + len(recipe.photos)) * values
+    return Cost(seconds=1 + disk / 50e6, memory_mb=1000 + decoding_mb(recipe, 1), disk=disk, known=values > 0)
+
+
+def analysis_cost(frames: int, features: Sequence[int], folds: int, held_bytes: int = 0) -> Cost:
+    """`held_bytes` is the memory that the job keeps for each feature."""
+    products = folds * frames**2 * sum(features) / GRAM_FLOPS
+    solving = folds * len(features) * (0.03 + 30 * frames**3 / GRAM_FLOPS)
+    core_seconds = products + solving + sum(features) * (2 * frames / DISK_RATE + held_bytes / 200e6)
+    threads = 1 if core_seconds < LIGHT_SECONDS else 4
+    matrices = min(folds * threads * 8 * frames**2, 2**29) + 64 * frames**2 + 500_000 * frames
+    memory = 700 + (matrices + held_bytes * max(features, default=0)) / MB
+    return Cost(seconds=1 + core_seconds / threads, threads=threads, memory_mb=memory, known=bool(features))
+
+
+def shares_a_submission(cost: Cost) -> bool:
+    return cost.seconds * cost.threads < SHARED_SECONDS and cost.memory_mb < 4000

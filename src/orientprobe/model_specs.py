@@ -1,0 +1,123 @@
+"""The specs of the jobs that fetch or run a model. They are read where torch is absent, too."""
+
+from typing import Any
+
+from orientprobe.keys import Keyed, Unkeyed
+from orientprobe.specs import Place, Spec
+from orientprobe.stimuli.recipe import Recipe
+
+
+class LocalFile(Keyed):
+    digest: str
+    stamp: list[int]  # the file's size and dates when the digest was taken
+
+
+class Setup(Keyed):
+    """Which model to load, and how to show it a frame."""
+
+    folder: Unkeyed[str]
+    checkpoint: Unkeyed[str] = ""
+    revision: str = ""  # a commit, or the digest of a folder's files
+    local_files: Unkeyed[dict[str, LocalFile]] = {}  # those that `revision` stands for, in a folder
+    images: int = 1
+    prompt: str | None = None  # given if the language model is needed
+    system_prompt: str | None = None
+    processor: dict[str, Any] = {}
+    dtype: str = "auto"
+    device: Unkeyed[str] = "cpu"
+    quantize: str | None = None
+    untrained_seed: int | None = None
+
+
+class Question(Keyed):
+    rows: list[int]
+    candidates: list[float]
+    max_new_tokens: int
+    temperature: float = 0
+    seed: int = 0
+
+
+class Download(Spec):
+    rule = "download"
+    checkpoint: str
+    revision: str
+    part: str  # vision or language
+    model: Unkeyed[str]
+    folder: Unkeyed[str]
+    files: Unkeyed[list[str]]
+
+    @property
+    def path(self) -> str:
+        return f"work/downloads/{self.key}"
+
+    @property
+    def owner(self) -> str:
+        return self.model
+
+
+class FrameSpec(Spec):
+    """A job that draws a set's frames."""
+
+    place: Place
+    recipe: Recipe
+
+    @property
+    def owner(self) -> str:
+        return self.place.model
+
+
+class Pixels(FrameSpec):
+    rule = "stimuli"
+
+    @property
+    def path(self) -> str:
+        return f"embeddings/{self.place.stem}.{self.key}.h5"
+
+
+class ModelSpec(FrameSpec):
+    setup: Setup
+    batch_size: Unkeyed[int | None] = None
+    downloads: Unkeyed[list[str]] = []
+
+
+class Extract(ModelSpec):
+    rule = "extract"
+    taps: list[str]
+
+    @property
+    def path(self) -> str:
+        return f"embeddings/{self.place.stem}.{self.key}.h5"
+
+
+class Ask(ModelSpec):
+    rule = "ask"
+    question: Question
+
+    @property
+    def path(self) -> str:
+        return f"answers/{self.place.stem}.{self.key}.jsonl"
+
+
+class Steer(ModelSpec):
+    rule = "steer"
+    directions: str  # the path of the steps
+    tap: str
+    random_steps: int
+    seed: int
+
+    @property
+    def path(self) -> str:
+        return f"work/steering/{self.place.stem}.{self.key}.json"
+
+
+class CheckModel(ModelSpec):
+    rule = "check_model"
+    tokens_per_frame: int  # that the tower encodes
+    taps: list[str]
+
+    @property
+    def path(self) -> str:
+        return f"work/checks/{self.place.model}.{self.key}.json"
+
+
+ALL = (Download, Pixels, Extract, Ask, Steer, CheckModel)

@@ -1,0 +1,1 @@
+"""The solvers, splits and intervals that analyses share. Arrays in, numbers out."""

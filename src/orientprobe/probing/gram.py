@@ -1,0 +1,120 @@
+"""Passes over the features, a block of columns at a time, so that memory does not grow with their number."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from orientprobe.hardware import threads
+from orientprobe.storage.features import CHUNK_COLUMNS, as_floats, read_stored
+
+Result = TypeVar("Result")
+Blocks = Iterator[tuple[slice, np.ndarray]]
+MANY_FRAMES = 1024  # above this a Gram matrix is too large to keep one for each thread
+
+
+def block_width(frames: int) -> int:
+    """Narrow enough to stay in the processor's cache, unless the Gram matrix itself cannot."""
+    return 512 if frames <= 256 else 1024 if frames <= MANY_FRAMES else 2048
+
+
+def workers(frames: int) -> int:
+    return min(threads(), 8) if frames <= MANY_FRAMES else 1
+
+
+def scan(features: Any, consume: Callable[[Blocks], Result]) -> list[Result]:
+    """Share the columns among threads. The shares are fixed, so that sums come out the same each time."""
+    frames, columns = features.shape
+    chunks = getattr(features, "chunks", None)
+    # Whole chunks are the cheapest read; other layouts pay for each row, so they get wider reads.
+    slab = CHUNK_COLUMNS if chunks and CHUNK_COLUMNS % chunks[1] == 0 else max(1, 1024 // frames) * CHUNK_COLUMNS
+    starts, width = range(0, columns, slab), block_width(frames)
+    count = min(workers(frames), len(starts))
+
+    def blocks(worker: int) -> Blocks:
+        for start in starts[worker::count]:
+            stored = read_stored(features, columns=slice(start, start + slab))
+            for offset in range(0, stored.shape[1], width):
+                block = stored[:, offset : offset + width]
+                yield slice(start + offset, start + offset + block.shape[1]), block
+
+    if count == 1:
+        return [consume(blocks(0))]
+    with threadpool_limits(1), ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda worker: consume(blocks(worker)), range(count)))
+
+
+class Standardiser:
+    """Standardises a block on the training rows of each of several folds.
+
+    A training row is subtracted first, in place of the mean. That makes a constant column exactly
+    zero and removes a large mean without loss. What is left of the mean is taken out of the Gram matrix.
+    """
+
+    def __init__(self, frames: int, trains: Sequence[np.ndarray], precision: type) -> None:
+        self.precision = precision
+        member = np.zeros((len(trains), frames), dtype=bool)
+        for fold, train in enumerate(trains):
+            member[fold, train] = True
+        averaging = (member / member.sum(axis=1, keepdims=True)).astype(precision)
+        self.by_origin = []  # folds that share a training row share the subtraction
+        while member.any():
+            origin = int(member.sum(axis=0).argmax())
+            folds = np.flatnonzero(member[:, origin])
+            self.by_origin.append((origin, folds, averaging[folds]))
+            member[folds] = False
+
+    def __call__(self, stored: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Yield each fold in which a column varies, the shifted block, and 1 / deviation (0 if constant)."""
+        for origin, folds, averaging in self.by_origin:
+            # Worked on in place, since each further copy of a block pushes it out of the cache.
+            block = as_floats(stored)
+            block = block.astype(np.promote_types(block.dtype, self.precision), copy=block is stored)
+            first = block[origin].copy()
+            shifted = np.subtract(block, first, out=block).astype(self.precision, copy=False)
+            variance = averaging @ np.square(shifted) - np.square(averaging @ shifted)
+            if not np.isfinite(variance).all():
+                raise FloatingPointError
+            # scikit-learn's rule: a spread at the level of float64's rounding is no spread.
+            varies = variance > np.square(len(block) * np.finfo(float).eps * first)
+            inverse = varies / np.sqrt(np.where(varies, variance, 1))
+            for fold, scale in zip(folds, inverse, strict=True):
+                if scale.any():
+                    yield int(fold), shifted, scale
+
+
+def gram_matrices(features: Any, trains: Sequence[np.ndarray], precision: type) -> np.ndarray:
+    """[folds, frames, frames]: products of all frames, standardised on each fold, from one pass."""
+    frames = features.shape[0]
+    standardise = Standardiser(frames, trains, precision)
+
+    def accumulate(blocks: Blocks) -> np.ndarray:
+        grams = np.zeros((len(trains), frames, frames))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for _, stored in blocks:
+                for fold, shifted, scale in standardise(stored):
+                    scaled = np.multiply(shifted, scale, out=shifted if len(trains) == 1 else None)
+                    if np.count_nonzero(scale) < len(scale) / 2:
+                        scaled = scaled.compress(scale > 0, axis=1)
+                    grams[fold] += scaled @ scaled.T
+        return grams
+
+    total, *others = scan(features, accumulate)
+    for other in others:
+        total += other
+    return total
+
+
+def select_columns(features: Any, chosen: np.ndarray) -> np.ndarray:
+    """`features[:, chosen]` for sorted columns, which HDF5 itself is slow at."""
+    selected = np.empty((features.shape[0], len(chosen)))
+
+    def collect(blocks: Blocks) -> None:
+        for columns, stored in blocks:
+            first, last = np.searchsorted(chosen, [columns.start, columns.stop])
+            selected[:, first:last] = as_floats(stored[:, chosen[first:last] - columns.start])
+
+    scan(features, collect)
+    return selected

@@ -1,0 +1,106 @@
+"""Reading the HDF5 file that every source of features writes. docs/outputs.md describes the format."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+
+from orientprobe.errors import StudyError
+from orientprobe.files import canonical, damaged
+from orientprobe.storage.features import Features
+
+FORMAT_VERSION = 2
+# HDF5's locks fail on some cluster file systems, and its chunk cache only adds a copy.
+OPEN_OPTIONS = {"locking": False, "rdcc_nbytes": 0}
+UNREADABLE = (OSError, KeyError, RuntimeError, ValueError, TypeError)  # what h5py makes of a broken file
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One value a frame."""
+
+    angle: np.ndarray
+    photo: np.ndarray
+    foreground_angle: np.ndarray
+    background_angle: np.ndarray
+
+
+def outline_digest(labels: Labels, shapes: Mapping[str, Sequence[int]]) -> str:
+    """Of all that a probe relies on besides the features themselves."""
+    digest = hashlib.sha256(canonical([labels.photo.tolist(), shapes]).encode())
+    for angles in (labels.angle, labels.foreground_angle, labels.background_angle):
+        digest.update(angles.astype("<f8").tobytes())
+    return digest.hexdigest()[:20]
+
+
+def read_attributes(path: Path) -> dict[str, Any]:
+    """Quick, and enough to find out a truncated file."""
+    try:
+        with h5py.File(path, "r", **OPEN_OPTIONS) as file:
+            attributes = dict(file.attrs)
+        newer = attributes["format_version"] > FORMAT_VERSION
+    except UNREADABLE as error:
+        raise damaged(path, error) from error
+    if newer:
+        raise StudyError(f"{path} was written by a newer orientprobe. Upgrade to read it.")
+    return attributes
+
+
+def made_otherwise(path: Path) -> StudyError:
+    return StudyError(
+        f"{path} was made from other pictures, weights or settings than its name says. "
+        "Restore the right file, or delete it and run again."
+    )
+
+
+class Embeddings:
+    """A finished file, open for reading. If `stamps` are given, its `settings` must be one of them."""
+
+    def __init__(self, path: Path, stamps: Sequence[str] = ()) -> None:
+        self.attributes = read_attributes(path)
+        if stamps and self.attributes.get("settings") not in stamps:
+            raise made_otherwise(path)
+        try:
+            self.file = h5py.File(path, "r", **OPEN_OPTIONS)
+            columns = {field.name: self.file[field.name] for field in fields(Labels)}
+            columns["photo"] = columns["photo"].asstr()
+            self.labels = Labels(**{name: column[:] for name, column in columns.items()})
+            self.features = {tap: Features(dataset) for tap, dataset in self.file["features"].items()}
+            self.shapes = {tap: tuple(each.dataset.attrs["shape"].tolist()) for tap, each in self.features.items()}
+            sound = self.file["frames_stored"][()] == len(self.labels.angle) and self._outline_is_sound()
+        except (*UNREADABLE, AttributeError) as error:
+            raise damaged(path, error) from error
+        if not sound:
+            raise damaged(path, "it lacks some of its frames, or its labels differ from what was written")
+
+    def _outline_is_sound(self) -> bool:
+        if self.attributes["format_version"] == 1:
+            return True
+        checked = all(features.checksums is not None for features in self.features.values())
+        return checked and self.attributes["outline"] == outline_digest(self.labels, self.shapes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+
+    def pooled(self, tap: str, pooling: str) -> Any:
+        """[frames, features]: as stored for `flat`, and averaged over tokens for `mean`."""
+        features, width = self.features[tap], self.shapes[tap][-1]
+        if pooling == "flat":
+            return features
+        rows = (features[row].reshape(-1, width) for row in range(len(features)))
+        return np.stack([tokens.mean(axis=0, dtype=np.float64) for tokens in rows])
+
+    @property
+    def same_as(self) -> np.ndarray:
+        """In a file of raw pixels: for each frame, the first row of its photo that has the same pixels."""
+        try:
+            return self.file["same_as"][:]
+        except UNREADABLE as error:
+            raise damaged(self.file.filename, error) from error

@@ -1,0 +1,59 @@
+"""Writing tables a part at a time, and reading them, so that text stays text."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import pandas as pd
+
+from orientprobe.files import atomic
+
+TEXT = ["model", "set", "scale", "tap", "photo", "train", "test", "text", "answer", "checkpoint", "revision"]
+_FORMULA = r"^(?=\s*[=+@]|\s*-(?!\d+(\.\d+)?$))"
+BUFFERED_ROWS = 50_000
+
+
+class _Table:
+    def __init__(self, file: TextIO, columns: Sequence[str]) -> None:
+        self.file, self.rows = file, 0
+        self.waiting: dict[str, list[Any]] = {name: [] for name in columns}
+        file.write("\t".join(columns) + "\n")
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        count = max((len(value) for value in row.values() if isinstance(value, np.ndarray)), default=1)
+        for name, column in self.waiting.items():
+            value = row.get(name)
+            column.extend(value.tolist() if isinstance(value, np.ndarray) else [value] * count)
+        self.rows += count
+        if self.rows >= BUFFERED_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        table = pd.DataFrame(self.waiting)
+        # A leading apostrophe stops a spreadsheet from running a file name or an answer as a formula.
+        for name in {"photo", "text", "checkpoint"}.intersection(table) if self.rows else ():
+            table[name] = table[name].astype(object).str.replace(_FORMULA, "'", regex=True)
+        if "text" in table and self.rows:
+            table["text"] = table["text"].str.replace(r"\s+", " ", regex=True)
+        table.to_csv(self.file, sep="\t", index=False, header=False, float_format="%.7g")
+        self.waiting, self.rows = {name: [] for name in self.waiting}, 0
+
+
+def write_tables(folder: Path, columns: Mapping[str, str], rows: Iterable[tuple[str, Mapping[str, Any]]]) -> None:
+    """Each row comes with its table's name. Where its values are arrays, it stands for as many rows."""
+    with ExitStack() as files:
+        tables = {}
+        for name, names in columns.items():
+            partial = files.enter_context(atomic(folder / f"{name}.tsv"))
+            tables[name] = _Table(files.enter_context(partial.open("w", encoding="utf-8", newline="")), names.split())
+        for name, row in rows:
+            tables[name].add(row)
+        for table in tables.values():
+            table.flush()
+
+
+def read_table(path: Path | str, **options: Any) -> pd.DataFrame:
+    # A set may be named NA or 007.
+    return pd.read_csv(path, sep="\t", dtype=dict.fromkeys(TEXT, str), keep_default_na=False, na_values=[""], **options)

@@ -1,0 +1,216 @@
+"""The specs that a study implies. A spec holds its own slice of the config, and nothing else."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from orientprobe.analyses import all_analyses
+from orientprobe.analyses.base import Analysis, Source
+from orientprobe.angles import covered_arc
+from orientprobe.config import ASK_BATCH, LANGUAGE_TAP
+from orientprobe.costs import Machine, Work, model_cost, shares_a_submission, stimuli_cost, value_bytes
+from orientprobe.errors import StudyError
+from orientprobe.model_specs import Ask, CheckModel, Download, Extract, FrameSpec, Pixels, Question, Setup, Steer
+from orientprobe.probing.splits import random_test_rows
+from orientprobe.specs import Cost, Place, Spec, Stored
+from orientprobe.stimuli.recipe import Recipe
+from orientprobe.study.prompts import prompt_for
+from orientprobe.study.survey import SurveyedStudy
+
+CANDIDATE_STEP = 15
+CHECK_WORK = 2 * ASK_BATCH["cuda"]  # frames, prompts and tokens: enough to size a check's request
+SomeSpec = TypeVar("SomeSpec", bound=Spec)
+
+
+class Jobs:
+    def __init__(
+        self, study: SurveyedStudy, machine: Machine, dtypes: Mapping[str, str], released_keys: Mapping[str, str]
+    ) -> None:
+        self.study, self.config, self.machine = study, study.config, machine
+        self.dtypes, self.released_keys = dtypes, released_keys
+        self.specs: dict[str, Spec] = {}  # by key
+        self.at: dict[tuple[str, Place], Spec] = {}  # by rule and place
+        self.sources: dict[Place, Source] = {}
+        self._check_transfers()
+        for name, recipes in study.recipes.items():
+            for scale, recipe in recipes.items():
+                self._add_pixels(Place(role="pixels", model="", set=name, scale=scale), recipe)
+        cases = [
+            Place(role="trained", model=model, set=name, scale=scale)
+            for model in sorted(self.config.models)
+            for name in self.config.sets_of(model)
+            for scale in study.recipes[name]
+        ]
+        for place in cases:
+            self._add_extractions(place)
+        for source in self.sources.values():
+            self._add_analyses(source)
+        for place in cases:
+            self._add_ask(place)
+            self._add_steering(place)
+
+    def _add(self, spec: SomeSpec, place: Place | None = None) -> SomeSpec:
+        self.specs.setdefault(spec.key, spec)
+        if place:
+            self.at[spec.rule, place] = spec
+        return spec
+
+    def _add_source(self, spec: FrameSpec, shapes: Mapping[str, list[int]]) -> None:
+        self._add(spec, spec.place)
+        stored = Stored(place=spec.place, key=spec.key, released_key=self.released_keys.get(spec.key, ""))
+        self.sources[spec.place] = Source(stored, spec.recipe, shapes)
+
+    def _check_transfers(self) -> None:
+        for pair in self.config.transfer:
+            for test in pair.test:
+                if not self.study.recipes[pair.train].keys() & self.study.recipes[test].keys():
+                    raise StudyError(f"transfer: {pair.train} and {test} share no scale. Give them one.")
+
+    def _add_pixels(self, place: Place, recipe: Recipe) -> None:
+        variants = {place: recipe}
+        if getattr(self.config.sets[place.set], "interpolation_check", False):
+            variants[place.but(turned_back=True)] = recipe.but(and_back=True)
+        shapes = {"pixels": [recipe.size[1], recipe.size[0], 3]} if recipe.size else {}
+        for each, variant in variants.items():
+            self._add_source(Pixels(place=each, recipe=variant, cost=stimuli_cost(recipe)), shapes)
+
+    def _recipe(self, place: Place) -> Recipe:
+        return self.sources[place.control("pixels")].recipe
+
+    def _extraction_needs_language(self, place: Place) -> bool:
+        model = self.config.models[place.model]
+        shapes = self.study.checkpoints[place.model].shapes(model, self._recipe(place).size)
+        return shapes.needs_language if shapes else any(tap.startswith(LANGUAGE_TAP) for tap in model.taps)
+
+    def _add_extractions(self, trained: Place) -> None:
+        model, frames = self.config.models[trained.model], self._recipe(trained).frames
+        shapes = self.study.checkpoints[trained.model].shapes(model, self._recipe(trained).size)
+        places, back = [trained], trained.but(turned_back=True)
+        if model.untrained is True or trained.set in (model.untrained or []):
+            places.append(trained.control("untrained"))
+        if back.control("pixels") in self.sources:
+            places.append(back)
+        whole = self._extraction_needs_language(trained)
+        frame_bytes = sum(shapes.widths.values()) * value_bytes(self.dtypes[trained.model]) if shapes else 0
+        work = Work(frames, prompts=frames if whole else 0, frame_bytes=frame_bytes)
+        for place in places:
+            spec = Extract(taps=model.taps, **self._model_fields(place, work))
+            self._add_source(spec, shapes.shapes if shapes else {})
+
+    def _add_analyses(self, source: Source) -> None:
+        for analysis in all_analyses().values():
+            if spec := analysis.plan(source, self.sources, self.config):
+                self._add(self._fitted_to_machine(spec), source.place)
+
+    def _fitted_to_machine(self, spec: Analysis) -> Analysis:
+        """Jobs that share a submission run side by side in it, on a core each."""
+        if not (self.machine.cluster and shares_a_submission(spec.cost)):
+            return spec
+        return spec.but(
+            cost=spec.cost.model_copy(update={"threads": 1, "seconds": spec.cost.seconds * spec.cost.threads})
+        )
+
+    def _model_fields(self, place: Place, work: Work) -> dict[str, Any]:
+        """What the specs of all model jobs have."""
+        name, untrained, whole = place.model, place.role == "untrained", work.prompts > 0
+        model, checkpoint, recipe = self.config.models[name], self.study.checkpoints[name], self._recipe(place)
+        weights = [] if untrained else checkpoint.weight_files(whole)
+        setup = Setup(
+            folder=str(checkpoint.folder),
+            checkpoint=checkpoint.name,
+            revision=checkpoint.identity(weights),
+            local_files=checkpoint.files_read(weights),
+            images=model.images,
+            prompt=prompt_for(model, self.config.sets[place.set]) if whole else None,
+            system_prompt=model.system_prompt if whole else None,
+            processor=model.processor,
+            dtype=self.dtypes[name],
+            device=self.machine.device,
+            quantize=model.quantize if whole and not untrained else None,
+            untrained_seed=self.config.seed if untrained else None,
+        )
+        for mark in checkpoint.facts.image_marks if checkpoint.facts else ():
+            if mark in f"{setup.prompt} {setup.system_prompt}":
+                raise StudyError(
+                    f"models.{name}: the prompt for {place.set} holds {mark}. Remove it; images are added for you."
+                )
+        if checkpoint.local and (absent := sorted(set(weights) - checkpoint.local_files.keys())):
+            other_fix = "" if self._extraction_needs_language(place) else ", or set 'ask: none'"
+            raise StudyError(
+                f"models.{name}: {checkpoint.folder / absent[0]} is missing. Download it again{other_fix}."
+            )
+        shapes = checkpoint.shapes(model, recipe.size)
+        return {
+            "place": place,
+            "recipe": recipe,
+            "setup": setup,
+            "batch_size": model.batch_size,
+            "downloads": [] if checkpoint.local else self._add_downloads(name, whole and not untrained),
+            "cost": model_cost(self.machine, name, setup.dtype, checkpoint.facts, shapes, recipe, work),
+        }
+
+    def _add_downloads(self, name: str, whole: bool) -> list[str]:
+        """Those of the vision side and the language model whose files are not in the hub's cache."""
+        checkpoint = self.study.checkpoints[name]
+        parts = {"vision": checkpoint.weight_files(whole=False)}
+        if whole and (rest := sorted(set(checkpoint.weight_files(whole=True)) - set(parts["vision"]))):
+            parts["language"] = rest
+        sizes, paths = checkpoint.facts.files if checkpoint.facts else {}, []
+        for part, files in parts.items():
+            absent = [file for file in files if not (checkpoint.folder / file).exists()]
+            download = Download(
+                checkpoint=checkpoint.name,
+                revision=checkpoint.identity([]),
+                part=part,
+                model=name,
+                folder=str(checkpoint.folder),
+                files=files,
+                cost=Cost(download=sum(sizes[file] for file in absent), known=bool(sizes)),
+            )
+            self._add(download)
+            if absent or not (checkpoint.folder / "config.json").exists():
+                paths.append(download.path)
+        return paths
+
+    def _add_ask(self, place: Place) -> None:
+        model, facts = self.config.models[place.model], self.study.checkpoints[place.model].facts
+        asks = model.ask != "none" and (model.ask or (facts and facts.can_answer))
+        if not asks or (model.ask_sets is not None and place.set not in model.ask_sets):
+            return
+        angle = self._recipe(place).labels().angle
+        rows = np.arange(len(angle)) if model.ask == "all" else random_test_rows(angle, self.config.probe)
+        start, span = covered_arc(angle)
+        covered = [float(step) for step in range(0, 360, CANDIDATE_STEP) if (step - start) % 360 < span]
+        question = Question(
+            rows=rows.tolist(),
+            candidates=model.candidates or (covered if len(covered) > 2 else sorted(set(angle.tolist()))[:24]),
+            max_new_tokens=model.max_new_tokens,
+            temperature=model.temperature,
+            seed=self.config.seed if model.temperature else 0,
+        )
+        batches = math.ceil(len(rows) / (model.batch_size or ASK_BATCH[self.machine.device]))
+        work = Work(len(rows), prompts=len(rows), steps=batches * (model.max_new_tokens + len(question.candidates)))
+        self._add(Ask(question=question, **self._model_fields(place, work)), place)
+
+    def _add_steering(self, place: Place) -> None:
+        if directions := self.at.get(("directions", place)):
+            steering = self.config.steering
+            passes = steering.pairs * (3 + steering.random_steps)
+            fields = self._model_fields(place, Work(3 * steering.pairs, prompts=passes, steps=2 * passes))
+            fields |= {"tap": steering.tap, "random_steps": steering.random_steps, "seed": self.config.seed}
+            self._add(Steer(directions=directions.path, **fields), place)
+
+    def add_check(self, name: str) -> CheckModel:
+        """On the model's largest frames, and with its language model if any of its jobs needs that."""
+        jobs = [spec for spec in self.at.values() if isinstance(spec, Extract | Ask | Steer) and spec.owner == name]
+        hardest = max(
+            (job for job in jobs if job.place.role == "trained"),
+            key=lambda job: (job.setup.prompt is not None, math.prod(job.recipe.size or [0])),
+        )
+        language = CHECK_WORK if hardest.setup.prompt is not None else 0
+        fields = self._model_fields(hardest.place, Work(CHECK_WORK, prompts=language, steps=language))
+        model = self.config.models[name]
+        shapes = self.study.checkpoints[name].shapes(model, hardest.recipe.size)
+        return self._add(CheckModel(taps=model.taps, tokens_per_frame=shapes.tokens_encoded if shapes else 0, **fields))

@@ -1,0 +1,149 @@
+"""What one call of Snakemake makes of a study: its specs, with results/ made ready for them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from uuid import uuid4
+
+import psutil
+
+from orientprobe.config import Study
+from orientprobe.costs import Machine
+from orientprobe.errors import StudyError
+from orientprobe.hardware import cpu_has_bfloat16, gpu_generation
+from orientprobe.job import save_spec, saved_fields
+from orientprobe.model_specs import ModelSpec
+from orientprobe.specs import Cost, Spec
+from orientprobe.study import released, upkeep
+from orientprobe.study.checks import load_checks
+from orientprobe.study.downloads import with_its_markers
+from orientprobe.study.dtypes import pin_dtypes, resolve_dtypes
+from orientprobe.study.jobs import Jobs
+from orientprobe.study.plan_table import describe_plan, size
+from orientprobe.study.provenance import vouch_for
+from orientprobe.study.summarise import summarise
+from orientprobe.study.survey import SurveyedStudy
+from orientprobe.summary import leads_to
+
+CLUSTER_THREADS = 8
+FIRST_WITH_BFLOAT16 = 8  # Ampere
+
+
+@dataclass(frozen=True)
+class Invocation:
+    results: Path
+    folders: Sequence[Path]  # where relative paths may start
+    real: bool  # whether jobs will run. If not, nothing is fetched
+    cluster: bool
+    cores: int
+    workflow_digest: str  # of the rules and their environments
+
+
+class Run:
+    def __init__(self, config: Study, invocation: Invocation) -> None:
+        self.invocation, self.results = invocation, invocation.results
+        self.study = study = SurveyedStudy(config, invocation.folders, self.results)
+        if study.missing and invocation.real:
+            raise StudyError(study.missing_message())
+        study.inspect_models(offline=not invocation.real)
+        self.machine, self.dtypes = self._machine_and_dtypes()
+        self.jobs = self._plan()
+        if released.take_over(self.jobs, self.results):
+            self.jobs = self._plan()
+        self.specs = self.jobs.specs
+        self._look_over_results()
+        self.summary = summarise(self.jobs, self.results)
+        outputs = [self.results / spec.path for spec in self.specs.values()]
+        vouch_for(outputs, self._number_downloads(), self.results, invocation.workflow_digest, invocation.real)
+        self.specs[self.summary.key] = self.summary
+        if invocation.real:
+            pin_dtypes(config, self.results, self.dtypes)
+            for spec in self.specs.values():
+                save_spec(self.results, spec)
+        self._request(self.summary.key, is_current=(self.results / self.summary.path).exists())
+
+    def _machine_and_dtypes(self) -> tuple[Machine, dict[str, str]]:
+        config, cluster = self.study.config, self.invocation.cluster
+        generation = None if cluster or config.device == "cpu" else gpu_generation()
+        gpu = config.device == "cuda" or (config.device == "auto" and (cluster or generation is not None))
+        machine = Machine(gpu, CLUSTER_THREADS, cluster=True)
+        if not cluster:
+            memory_mb = psutil.virtual_memory().total / 1e6
+            machine = Machine(gpu, self.invocation.cores, memory_mb=memory_mb, model_jobs=self.study.extractions)
+        checks = load_checks(self.results, machine.device)
+        if cluster and checks:
+            has_bfloat16 = all(check.native_dtype == "bfloat16" for check in checks.values())
+        else:
+            has_bfloat16 = (generation or FIRST_WITH_BFLOAT16) >= FIRST_WITH_BFLOAT16 if gpu else cpu_has_bfloat16()
+        dtypes = resolve_dtypes(config, self.results, "bfloat16" if has_bfloat16 else "float32")
+        usable = {
+            name: check
+            for name, check in checks.items()
+            if not check.problem and name in config.models
+            if (check.checkpoint, check.dtype) == (config.models[name].checkpoint, dtypes[name])
+        }
+        return replace(machine, checks=usable), dtypes
+
+    def _plan(self) -> Jobs:
+        return Jobs(self.study, self.machine, self.dtypes, released.released_keys(self.results))
+
+    def _look_over_results(self) -> None:
+        for pattern in ("embeddings/*/*/*.h5", "answers/*/*/*.jsonl"):
+            for path in list(self.results.glob(pattern)):
+                if upkeep.DOCUMENTED_STEM.fullmatch(path.stem):
+                    upkeep.set_aside(path)
+        upkeep.audit(self.specs.values(), self.results, self.study.memo, released.released_keys(self.results))
+        self.study.memo.save()
+
+    def _number_downloads(self) -> list[Path]:
+        """Returns the outputs of the jobs that now name other markers than they last did."""
+        changed = []
+        for key, spec in self.specs.items():
+            if isinstance(spec, ModelSpec) and not spec.setup.local_files:
+                earlier = saved_fields(self.results, key).get("downloads")
+                self.specs[key] = numbered = with_its_markers(spec, earlier or [], self.results)
+                if earlier not in (None, numbered.downloads):
+                    changed.append(self.results / spec.path)
+        return changed
+
+    def link_target(self, name: str) -> Spec:
+        """The spec of the file that a documented name should lead to."""
+        if name not in self.summary.links:
+            raise StudyError(f"{self.results / name} is not part of this study. 'snakemake -n' lists what is.")
+        target = self.results / self.summary.links[name]
+        spec = self.specs[target.name.split(".")[-2]]
+        self._request(spec.key, is_current=leads_to(self.results / name, target))
+        return spec
+
+    def _request(self, key: str, is_current: bool) -> None:
+        """A name without a key is not missing when it is outdated. So it has an input, which this makes newer."""
+        path = self.results / "work" / "requests" / key
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if is_current:
+            path.touch()
+            os.utime(path, (0, 0))
+        else:
+            path.write_text(uuid4().hex)  # Snakemake passes over a newer input with the same content
+
+    @cached_property
+    def checks(self) -> list[Spec]:
+        checks: list[Spec] = []
+        for name in sorted(self.study.config.models):
+            spec = self.jobs.add_check(name)
+            (self.results / spec.path).unlink(missing_ok=True)  # a check is never up to date
+            checks.append(with_its_markers(spec, [], self.results))
+            self.specs[spec.key] = checks[-1]
+            save_spec(self.results, checks[-1])
+        return checks
+
+    def describe_superseded(self) -> str:
+        sizes = {path: path.stat().st_size for path in upkeep.superseded(self.summary, self.results)}
+        costly = [str(path) for path in sizes if path.suffix in (".h5", ".jsonl", ".partial")]
+        verb = "Deleting" if self.invocation.real else "Would delete"
+        return "\n".join([*costly, f"{verb} {len(sizes):,} superseded files, {size(sum(sizes.values()))} in all."])
+
+    def describe(self, jobs: Iterable[tuple[str, Cost]]) -> str:
+        plan = describe_plan(list(jobs), self.dtypes, self.machine)
+        return f"{plan}\n\n{self.study.missing_message()}" if self.study.missing else plan

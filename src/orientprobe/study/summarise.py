@@ -1,0 +1,82 @@
+"""Which results go into the tables: all that the study implies or, with `finished_only`, those that need no model."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from orientprobe.analyses import all_analyses
+from orientprobe.analyses.base import Analysis
+from orientprobe.errors import StudyError
+from orientprobe.model_specs import Ask, Extract, Pixels, Steer
+from orientprobe.specs import Cost, Place, Role, Spec
+from orientprobe.study.jobs import Jobs
+from orientprobe.summary import Case, Missing, Summary
+
+ROLES: tuple[Role, ...] = ("trained", "pixels", "untrained")
+ROW_BYTES = {"tables": 40, "report": 250}  # held for each row of predictions.tsv: of one case, and of all
+
+
+def summarise(jobs: Jobs, results: Path) -> Summary:
+    def is_available(spec: Spec) -> bool:
+        if not jobs.config.finished_only or (results / spec.path).exists():
+            return True
+        return isinstance(spec, Analysis) and all(
+            stored.place.role == "pixels" or (results / stored.path).exists() for stored in spec.inputs
+        )
+
+    places = [place for place in jobs.sources if place.role != "untrained" and not place.turned_back]
+    cases = [_case(jobs, place, is_available) for place in places]
+    cases = [case for case in cases if "probe" in case.analyses or not case.model]
+    if not any(case.model for case in cases):
+        raise StudyError("finished_only: no model has finished a set yet. Run the study without it first.")
+    included = {path for case in cases for path in case.paths}
+    rows = [_predictions(jobs, place) for place in places if place.model]
+    return Summary(
+        config=jobs.config,
+        cases=cases,
+        missing=[
+            Missing(model=place.model, set=place.set, scale=place.scale, source=place.role, stage=spec.rule)
+            for (_, place), spec in jobs.at.items()
+            if jobs.config.finished_only and place.model and _has_rows(spec) and spec.path not in included
+        ],
+        links={
+            documented_name(spec): spec.path for spec in jobs.at.values() if isinstance(spec, Pixels | Extract | Ask)
+        },
+        files=sorted(spec.path for spec in jobs.specs.values()),
+        cost=Cost(seconds=5 + sum(rows) / 50_000, memory_mb=1000 + max(rows) * ROW_BYTES["tables"] / 1e6),
+        report_cost=Cost(seconds=5 + 2 * len(rows), threads=4, memory_mb=3000 + sum(rows) * ROW_BYTES["report"] / 1e6),
+    )
+
+
+def documented_name(spec: Spec) -> str:
+    return spec.path.replace(f".{spec.key}.", ".")
+
+
+def _has_rows(spec: Spec) -> bool:
+    return isinstance(spec, Ask | Steer) or (isinstance(spec, Analysis) and bool(spec.tables))
+
+
+def _case(jobs: Jobs, place: Place, is_available: Callable[[Spec], bool]) -> Case:
+    def path(rule: str, at: Place) -> str | None:
+        spec = jobs.at.get((rule, at)) or jobs.at.get((rule, at.but(turned_back=True)))
+        return spec.path if spec and is_available(spec) else None
+
+    analyses = {}
+    for rule, analysis in all_analyses().items():
+        if analysis.tables and analysis.about_sets == (place.role == "pixels") and path(rule, place):
+            roles = ROLES if place.model else (place.role,)
+            analyses[rule] = {role: found for role in roles if (found := path(rule, place.control(role)))}
+    answers, steering = path("ask", place), path("steer", place)
+    return Case(
+        model=place.model, set=place.set, scale=place.scale, analyses=analyses, answers=answers, steering=steering
+    )
+
+
+def _predictions(jobs: Jobs, place: Place) -> int:
+    """At most this many rows of predictions.tsv: five sources for each tap, pooling and test frame."""
+    source, probe = jobs.sources[place], jobs.config.probe
+    several = len(source.recipe.photos) > 1
+    # As shares of the frames. A width's arcs cover them at most once, and its ends again.
+    tested = probe.test_size + several + sum(min(2, 8 * width / 180) for width in probe.arcs)
+    return round(
+        5 * max(len(source.shapes), 1) * len(probe.pooling or range(1 + several)) * tested * source.recipe.frames
+    )

@@ -1,0 +1,78 @@
+"""A study with its pictures and checkpoints looked at: every refusal that needs no job comes from here."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from orientprobe.config import MAX_EXTRACTIONS, Model, Study
+from orientprobe.errors import StudyError
+from orientprobe.facts import Facts
+from orientprobe.files import FileMemo
+from orientprobe.stimuli.survey import Survey
+from orientprobe.study.checkpoints import Checkpoint, complete_facts, view_of
+
+
+class SurveyedStudy:
+    def __init__(self, config: Study, folders: Sequence[Path], results: Path) -> None:
+        self.config, self.folders, self.results = config, folders, results
+        counts = {name: len(getattr(pictures, "scales", [1])) for name, pictures in config.sets.items()}
+        self.extractions = total = sum(counts[name] for model in config.models for name in config.sets_of(model))
+        if total > MAX_EXTRACTIONS:
+            raise StudyError(
+                f"models × sets × scales is {total:,}, past the limit of {MAX_EXTRACTIONS:,}. Split the study."
+            )
+        self.memo = FileMemo(results / "work" / "files.json")
+        survey = Survey(folders, self.memo)
+        self.recipes = {name: survey.recipes(name, config.sets[name]) for name in sorted(config.sets)}
+        self.missing = survey.missing
+        self.checkpoints: dict[str, Checkpoint] = {}
+        self.memo.save()
+
+    def missing_message(self) -> str:
+        lines = [
+            f"  {name}: {self.config.origins.get(name, f'named by {key}')}"
+            for name, key in sorted(self.missing.items())
+        ]
+        places = " or ".join(dict.fromkeys(str(folder) for folder in self.folders))
+        return "\n".join(
+            [
+                f"{len(lines)} picture(s) are missing:",
+                *lines,
+                f"Add them, or correct the paths. Relative paths start at {places}.",
+            ]
+        )
+
+    def inspect_models(self, offline: bool) -> None:
+        shared: dict[str, Checkpoint] = {}
+        wanted = []
+        for name, model in sorted(self.config.models.items()):
+            try:
+                found = Checkpoint.named(model, self.folders, self.memo, self.results)
+            except StudyError as error:
+                raise StudyError(f"models.{name}.checkpoint: {error}") from None
+            checkpoint = self.checkpoints[name] = shared.setdefault(found.slug, found)
+            sizes = {recipe.size for each in self.config.sets_of(name) for recipe in self.recipes[each].values()}
+            wanted += [(name, checkpoint, view_of(model, size)) for size in sorted(filter(None, sizes))]
+        self.memo.save()
+        complete_facts(wanted, offline)
+        for name, model in self.config.models.items():
+            if facts := self.checkpoints[name].facts:
+                _check_model(f"models.{name}", model, facts)
+
+
+def _check_model(key: str, model: Model, facts: Facts) -> None:
+    if model.dtype in facts.refused_dtypes:
+        raise StudyError(f"{key}.dtype: this model overflows in {model.dtype}. Use bfloat16 or float32.")
+    if model.system_prompt and facts.can_answer and not facts.takes_system_prompt:
+        raise StudyError(f"{key}.system_prompt: this checkpoint's chat template has no place for one. Use 'prompt'.")
+    asked = {
+        "ask": model.ask in ("test", "all"),
+        "ask_sets": model.ask_sets,
+        "steer": model.steer,
+        "system_prompt": model.system_prompt,
+        "quantize": model.quantize,
+    }
+    for setting, given in asked.items():
+        if given and not facts.can_answer:
+            raise StudyError(
+                f"{key}.{setting}: {model.checkpoint} has no language model with a chat template. Remove this."
+            )

@@ -1,0 +1,90 @@
+"""Looks over the files in results/ before Snakemake does, so that one that exists is what its name says."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from orientprobe.errors import StudyError
+from orientprobe.files import FileMemo, damaged, file_digest
+from orientprobe.model_specs import Ask, ModelSpec
+from orientprobe.probing.steering import Steered
+from orientprobe.specs import Spec
+from orientprobe.storage.answers import read_answers
+from orientprobe.storage.embeddings import made_otherwise, read_attributes
+from orientprobe.summary import Summary, make_link
+
+KEY = re.compile(r"(?<![^./])[0-9a-f]{20}(?![^.])")
+DOCUMENTED_STEM = re.compile(r"\d+(\.\d{1,5})?")  # a scale
+QUIET_SECONDS = 3600  # after which no job is taken to be writing a partial file
+
+
+def stamp_of(path: Path) -> str:
+    """The key that a file says it was made under. For answers and steering by 0.1.0, which say none, its digest."""
+    if path.suffix == ".h5":
+        return str(read_attributes(path).get("settings"))
+    stored = read_answers(path)[0] if path.suffix == ".jsonl" else Steered.load(path)
+    return stored.settings or file_digest(path)
+
+
+def count_answers(path: Path) -> int:
+    return len(read_answers(path))
+
+
+def is_whole_json(path: Path) -> bool:
+    content = path.read_bytes()
+    return content.endswith(b"}") and b"\0" not in content
+
+
+def audit(specs: Iterable[Spec], results: Path, memo: FileMemo, released_keys: Mapping[str, str]) -> None:
+    """Deletes what is unsound and cheap, and refuses to go on with what is unsound and cost a model's time."""
+    for spec in specs:
+        if not (path := results / spec.path).exists():
+            continue
+        try:
+            _verify(spec, path, memo, released_keys.get(spec.key))
+        except StudyError:
+            if isinstance(spec, ModelSpec):  # too costly to redo unasked, and a backup may exist
+                raise
+            path.unlink()
+
+
+def _verify(spec: Spec, path: Path, memo: FileMemo, released_key: str | None) -> None:
+    if isinstance(spec, ModelSpec) or path.suffix == ".h5":
+        if memo.get(path, stamp_of) not in (spec.key, released_key):
+            raise made_otherwise(path)
+        if isinstance(spec, Ask) and memo.get(path, count_answers) != len(spec.question.rows):
+            raise damaged(path, "it lacks some of its answers")
+    elif path.suffix == ".json" and not memo.get(path, is_whole_json):
+        raise damaged(path, "it is not whole")
+
+
+def set_aside(link: Path) -> None:
+    """Gives a real file under a documented name its own key, so that making the link never costs its content.
+
+    Such a file is 0.1.0's, a restored backup, or a link that a copy of the folder has followed.
+    """
+    if link.is_symlink():
+        if not link.exists():
+            link.unlink()
+    elif link.exists():
+        target = link.with_name(f"{link.stem}.{stamp_of(link)}{link.suffix}")
+        if target.exists() and file_digest(target) == file_digest(link):
+            link.unlink()
+        else:
+            link.replace(target)
+        make_link(link, target)
+
+
+def superseded(summary: Summary, results: Path) -> Iterator[Path]:
+    """The files with a key that this study has no use for, and what is left of abandoned jobs and of 0.1.0."""
+    current = {key for path in (*summary.files, summary.path) for key in KEY.findall(path)}
+    yield from (path for path in results.glob("records/**/*") if path.is_file())
+    for folder in ("embeddings", "answers", "work", "logs"):
+        for path in sorted((results / folder).rglob("*")):
+            keys = KEY.findall(path.name)
+            if path.suffix == ".partial":  # its name goes on with the writer's own key
+                if not current.intersection(keys[:1]) and time.time() - path.stat().st_mtime > QUIET_SECONDS:
+                    yield path
+            elif path.is_file() and not current.issuperset(keys):
+                yield path

@@ -1,0 +1,88 @@
+"""The spec of the whole study's tables and report, and the names without a key that lead to its files."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from orientprobe.config import Study
+from orientprobe.files import KEY_LENGTH, atomic
+from orientprobe.keys import Unkeyed
+from orientprobe.specs import Cost, Role, Spec
+
+
+class Case(BaseModel):
+    """Where the results lie for one model on one set at one scale, or with no model, for the set itself."""
+
+    model: str
+    set: str
+    scale: str
+    analyses: dict[str, dict[Role, str]]  # by rule
+    answers: str | None = None
+    steering: str | None = None
+
+    @property
+    def paths(self) -> list[str]:
+        analysed = [path for by_role in self.analyses.values() for path in by_role.values()]
+        return [*analysed, *filter(None, [self.answers, self.steering])]
+
+
+class Missing(BaseModel):
+    model: str
+    set: str
+    scale: str
+    source: str
+    stage: str
+
+
+class Summary(Spec):
+    rule = "tables"
+    config: Study
+    cases: list[Case]
+    missing: list[Missing]
+    links: dict[str, str]  # each documented name, and the file that it should lead to
+    files: Unkeyed[list[str]]  # all that the study's jobs write and read. `orientprobe clean` keeps these
+    report_cost: Unkeyed[Cost]
+
+    @property
+    def path(self) -> str:
+        """The marker that says which study the tables and the report belong to."""
+        return f"work/current/{self.key}"
+
+    @property
+    def inputs(self) -> list[str]:
+        return sorted({path for case in self.cases for path in case.paths})
+
+
+def versions_of(link: Path) -> list[Path]:
+    """The files that a documented name could lead to."""
+    return sorted(link.parent.glob(f"{link.stem}.{'?' * KEY_LENGTH}{link.suffix}"))
+
+
+def leads_to(link: Path, target: Path) -> bool:
+    return link.is_symlink() and link.readlink() == Path(target.name)
+
+
+def make_link(link: Path, target: Path) -> None:
+    """The two lie in one folder."""
+    if not leads_to(link, target):
+        with atomic(link) as partial:
+            partial.symlink_to(target.name)
+
+
+def point_at(link: Path, target: Path) -> None:
+    """A user's rule goes by the target's date. So after a reverted edit, the older file must become the newest."""
+    siblings = versions_of(link)
+    if max(sibling.stat().st_mtime for sibling in siblings) > target.stat().st_mtime:
+        target.touch()
+    make_link(link, target)
+
+
+def begin(summary: Summary, results: Path, outdated: list[Path]) -> None:
+    """Removes what would pass for this study's results and is not, and then marks the folder as this study's."""
+    for path in (*results.glob("work/current/*"), *outdated, *results.glob("figures/*/*.*")):
+        path.unlink(missing_ok=True)
+    for link in (*results.glob("embeddings/*/*/*.h5"), *results.glob("answers/*/*/*.jsonl")):
+        target = summary.links.get(link.relative_to(results).as_posix(), "")
+        if link.is_symlink() and not leads_to(link, results / target):
+            link.unlink()
+    (results / summary.path).touch()

@@ -1,0 +1,39 @@
+"""A changed key makes every user's study redo that job. Change one here only with a line in CHANGELOG.md."""
+
+import tarfile
+
+from orientprobe.costs import Machine
+from orientprobe.study.config_file import load_study
+from orientprobe.study.jobs import Jobs
+from orientprobe.study.survey import SurveyedStudy
+from tests.helpers import ROOT
+
+PINNED = {
+    "stimuli _pixels/cup/1": "18153ccf9601f7d946c1",
+    "stimuli _pixels/lines/1": "16f4d1c4470d113e6db6",
+    "stimuli _pixels/photos/1": "8020c68c71f1a497b0d1",
+    "extract vlm/photos/1": "a53630aaca5b357d1468",
+    "extract _untrained-vlm/photos/1": "0d13441efe6e6eb0dbf4",
+    "probe _pixels/photos/1": "ac276d05cfb6b4a5b849",
+    "describe_set _pixels/photos/1": "e7d08dad360ec40f9681",
+    "substitute _pixels/photos/1": "33c64347ff6f51bde378",
+    "transfer vlm/lines/1": "351a56e8227735e037d3",
+    "probe vlm/photos/1": "287765eff6224234163d",
+    "directions vlm/photos/1": "8df71ff93c59aae9654e",
+    "substitute vlm/photos/1": "3b5a8b1f035ff6a55c07",
+    "probe _untrained-vlm/photos/1": "2e6e57191b102e11fd1c",
+    "substitute _untrained-vlm/photos/1": "2a980315c9300fc0c78d",
+    "ask vlm/photos/1": "1978fcd5ff03c9484df5",
+    "steer vlm/photos/1": "5cfe3259c4a54d1411c4",
+}
+
+
+def test_keys_are_pinned(tmp_path):
+    with tarfile.open(ROOT / "tests/released/study-0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    study = SurveyedStudy(load_study([tmp_path / "study/config/config.yaml"]), [tmp_path / "study"], tmp_path)
+    study.inspect_models(offline=True)
+    for machine in (Machine(gpu=False, cores=1), Machine(gpu=True, cores=8, cluster=True)):
+        jobs = Jobs(study, machine, {"vlm": "bfloat16"}, {})
+        keys = {f"{rule} {place.stem}": spec.key for (rule, place), spec in jobs.at.items()}
+        assert {name: keys[name] for name in PINNED} == PINNED

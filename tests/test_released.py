@@ -1,0 +1,74 @@
+"""A study folder that 0.1.0 made and ran. tests/released/ must never be written again."""
+
+import json
+import subprocess
+import sys
+import tarfile
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+import orientprobe
+from orientprobe.storage.tables import read_table
+from tests.helpers import ROOT
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with tarfile.open(ROOT / "tests/released/study-0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / "study"
+
+
+def snakemake(folder, *options):
+    command = [sys.executable, "-m", "snakemake", *options]
+    done = subprocess.run(command, cwd=folder, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert done.returncode == 0, done.stdout[-4000:]
+    return done.stdout
+
+
+def runs_a_model(listing):
+    return any(f"rule {rule}:" in listing for rule in ("extract", "ask", "steer"))
+
+
+def test_it_goes_on_with_no_model_job_and_the_same_scores(folder):
+    stored = {path: path.read_bytes() for path in folder.glob("results/*/*/*/1.*") if path.is_file()}
+    tables = {path: read_table(path) for path in folder.glob("results/tables/*.tsv")}
+    assert len(stored) == 8
+    assert not runs_a_model(snakemake(folder))
+    for path, before in tables.items():
+        pd.testing.assert_frame_equal(read_table(path)[before.columns], before, atol=1e-3, obj=path.name)
+    assert {path: path.read_bytes() for path in stored} == stored
+    with h5py.File(folder / "results/embeddings/vlm/photos/1.h5") as file:
+        probe = orientprobe.fit_probe(file["features/encoder"], file["angle"][:], test=range(3))
+    assert np.isfinite(probe.mae)
+
+    (folder / "vlm/notes.txt").write_text("More notes.")
+    assert "Nothing to be done" in snakemake(folder, "-n", "--profile", "slurm")
+
+
+def test_its_files_survive_a_config_that_has_changed_meanwhile(folder):
+    config = folder / "config/config.yaml"
+    text = config.read_text()
+    config.write_text(text.replace("step: 20", "step: 10"))
+    assert runs_a_model(snakemake(folder, "-n"))
+    snakemake(folder, "--until", "begin_study")
+    config.write_text(text)
+    assert not runs_a_model(snakemake(folder, "-n"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "plain"),
+    [
+        ({"do_sample": True, "repetition_penalty": 1.0}, True),
+        ({"repetition_penalty": 1.05}, False),
+        ({"use_cache": False}, False),
+    ],
+)
+def test_answers_that_a_checkpoints_own_settings_changed_are_not_taken_over(tmp_path, settings, plain):
+    from orientprobe.study.released import _decoded_plainly
+
+    (tmp_path / "generation_config.json").write_text(json.dumps(settings))
+    assert _decoded_plainly(tmp_path) == plain
