@@ -17,7 +17,7 @@ BENCHMARKS = {
     "towers": "models",
     "siglip": "models",
     "answers": "models",
-    "gpu": "models",
+    "gpu": "gpu",
     "growth": "growth",
 }
 

@@ -9,7 +9,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
-Prepared = Callable[[], Any]
+Prepared = Callable[..., Any]
 ENOUGH_SECONDS, MOST_REPEATS = 8, 5
 
 

@@ -1,6 +1,5 @@
 """Extraction and answers. Loading the model is left out on both sides. Nothing here needs Snakemake."""
 
-import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from huggingface_hub import snapshot_download
 from PIL import Image
 
 from benchmarks.harness import Prepared, agree, measure, report
+from orientprobe.hardware import threads
 from orientprobe.model_specs import Question, Setup
 from orientprobe.models.ask import ask
 from orientprobe.models.device import native_dtype, open_device
@@ -31,6 +31,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 def _device(name: str = DEVICE) -> tuple[torch.device, torch.dtype]:
     device = open_device(name)
+    torch.set_num_threads(threads())  # as a plain script has them
     return device, getattr(torch, native_dtype(device))
 
 
@@ -51,7 +52,7 @@ def _extract(folder: Path, pictures: dict[str, Any], setup: Setup) -> Prepared:
     """From the photo to the closed file. The baselines get their frames ready drawn, and write nothing."""
     runner = Runner.load(setup)
 
-    def work() -> np.ndarray:
+    def work(pictures: dict[str, Any] = pictures) -> np.ndarray:
         extract(runner, stimuli(folder, pictures), ["encoder"], folder / "features.h5", "benchmark")
         with Embeddings(folder / "features.h5") as stored:
             return stored.features["encoder"][len(stored.labels.angle) - 1]
@@ -199,48 +200,3 @@ def siglip(folder: Path) -> None:
         0.9,
         _features_agree(ours.result, theirs.result),
     )
-
-
-def _watch_gpu(*arguments: Any) -> Prepared:
-    extraction = _extract(*arguments)
-
-    def work() -> tuple[np.ndarray, float]:
-        query = [
-            "nvidia-smi",
-            "--query-gpu=utilization.gpu",
-            "--format=csv,noheader,nounits",
-            "--id=0",
-            "--loop-ms=100",
-        ]
-        with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as sampler:
-            try:
-                features = extraction()
-            finally:
-                sampler.terminate()
-            return features, float(np.mean([int(line) for line in sampler.communicate()[0].split()] or [np.nan]))
-
-    return work
-
-
-def gpu(folder: Path) -> None:
-    if not torch.cuda.is_available():
-        print("Extraction on a GPU: unmeasured, since this machine has none")
-        return
-    blended = {"kind": "blended", "foreground": "sample:cat", "background": "sample:coffee", "size": [500, 375]}
-    for name, pictures in (
-        ("onevision", _whole(180)),
-        ("qwen", _whole(180)),
-        ("llava15", blended),
-        ("llava16", blended),
-    ):
-        setup = _random_tower(folder, name, "cuda")
-        ours, theirs = (measure(side, folder, pictures, setup) for side in (_watch_gpu, _tower_loop))
-        busy = f"; the GPU is busy {ours.result[1]:.0f}% of the time (target 80%)"
-        report(
-            f"Extraction on a GPU, {name}",
-            "a loop over the tower",
-            ours,
-            theirs,
-            4,
-            _features_agree(ours.result[0], theirs.result) + busy,
-        )

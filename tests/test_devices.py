@@ -14,11 +14,12 @@ from safetensors.torch import load_file, save_file
 from orientprobe.errors import StudyError
 from orientprobe.model_specs import Setup
 from orientprobe.models import loading
+from orientprobe.models.batching import Feed
 from orientprobe.models.check import check
 from orientprobe.models.runner import Runner
 from orientprobe.models.tiles import TileCache, first_equal
 from tests.checkpoints import IMAGE_TEXT, LANGUAGE_SHARD, VISION_SHARD, build
-from tests.helpers import CAT, PRETEND_CUDA, ROOT, stimuli
+from tests.helpers import CAT, PRETEND_CUDA, ROOT, many_photos, stimuli
 from tests.test_gpu import assert_same_answers, steering
 from tests.test_language import load, plain_answer, run_ask
 from tests.test_models import PROMPT, WIDE, plain_features, run_extract
@@ -179,3 +180,17 @@ def test_the_check_passes_a_sound_model_and_names_a_fault(checkpoint, tmp_path, 
 
 def _reversed(found):
     return found.flip(0) if isinstance(found, torch.Tensor) else found
+
+
+@pytest.mark.parametrize("name", ["onevision", "qwen"])
+def test_processes_prepare_what_threads_do(checkpoint, tmp_path, name):
+    pictures = CAT | {"image": str(many_photos(tmp_path, 3))}
+    runner = load(checkpoint(name), prompt=None)
+    feed = Feed(runner, stimuli(tmp_path, pictures), runner.keep_reference)
+    for ours in feed._prepare_in_processes(range(11, 30)):
+        expected = feed.prepare(ours.row)
+        assert ours.digest == expected.digest
+        torch.testing.assert_close(ours.images, expected.images, atol=0, rtol=0)
+    (tmp_path / "photos/0002.png").write_bytes(b"other")
+    with pytest.raises(StudyError, match=r"^\S+0002\.png has changed"):
+        list(feed._prepare_in_processes(range(40, 60)))

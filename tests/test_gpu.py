@@ -146,3 +146,24 @@ def test_the_check_reports_the_card(checkpoint, tmp_path, name):
     found = check(setup, stimuli(tmp_path, CAT), ["encoder"])
     assert (found.problem, found.device) == ("", f"cuda ({torch.cuda.get_device_name()})")
     assert min(found.peak_bytes, found.frames_per_second) > 0
+
+
+def test_a_long_set_equals_the_cpus(checkpoint, tmp_path):
+    """Its frames are prepared by processes."""
+    pictures = stimuli(tmp_path, CAT | {"angles": {"step": 0.2}})
+    ours, expected = (
+        run_extract(checkpoint("smolvlm"), pictures, tmp_path / device, batch_size=None, images=2, device=device)[0]
+        for device in ("cuda", "cpu")
+    )
+    assert relative_gap(ours.features["encoder"], expected.features["encoder"]) < 1e-4
+
+
+@pytest.mark.parametrize("bits", ["4bit", "8bit"])
+def test_quantising_spares_the_vision_side(checkpoint, tmp_path, bits):
+    pytest.importorskip("bitsandbytes")
+    pictures, setup = stimuli(tmp_path, WIDE), {"device": "cuda", "dtype": "float16", "prompt": PROMPT}
+    plain, _ = run_extract(checkpoint("llava15"), pictures, tmp_path / "a.h5", ALL_TAPS, **setup)
+    ours, runner = run_extract(checkpoint("llava15"), pictures, tmp_path / "b.h5", ALL_TAPS, quantize=bits, **setup)
+    np.testing.assert_array_equal(ours.features["projector"][:], plain.features["projector"][:])
+    assert 0 < relative_gap(ours.features["llm.1"], plain.features["llm.1"]) < 0.5
+    assert len(run_ask(runner, pictures, tmp_path / "a.jsonl", 3)) == 5

@@ -9,7 +9,7 @@ from orientprobe.facts import Check, Facts, Shapes
 from orientprobe.specs import Cost
 from orientprobe.stimuli.recipe import Recipe
 
-GPU_FLOPS = 100e12
+GPU_FLOPS = 200e12  # an H100 extracts at 100 to 400
 CORE_FLOPS = {2: 170e9, 4: 70e9}  # by the bytes of the dtype
 GRAM_FLOPS = 70e9
 DISK_RATE = 300e6

@@ -1,23 +1,28 @@
 """Feeds a set's frames to a model in batches, with the next ones prepared meanwhile."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import groupby, islice
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import torch
+from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from orientprobe.config import MANY_PHOTOS
+from orientprobe.errors import StudyError
 from orientprobe.hardware import threads
 from orientprobe.models.device import GpuFull, if_it_fits
-from orientprobe.models.runner import Images, Runner
+from orientprobe.models.runner import Images, Pixels, Runner
 from orientprobe.parallel import ahead
 from orientprobe.stimuli.frames import Frames
 
 Result = TypeVar("Result")
 BATCH_VALUES = {"cpu": 800_000, "cuda": 12_000_000}  # of pixels. A CPU is fastest while a batch fits its cache
 MOST_FRAMES = 128
+# Threads prepare about 500 frames a second between them, which starves a GPU. Processes do better, but start slowly.
+FRAMES_WORTH_PROCESSES, FRAMES_A_MESSAGE = 800, 8
 
 
 class Prepared(NamedTuple):
@@ -35,13 +40,47 @@ class Feed:
     def __init__(self, runner: Runner, frames: Frames, prime: Callable[[Images], object]) -> None:
         self.runner, self.frames, self._prime = runner, frames, prime
         self._primed_row: int | None = None
-        self._reference = lru_cache(threads() + 2)(lambda first_row: runner.pixels(frames.reference(first_row)))
+        self._on_gpu = runner.device.type == "cuda"
+        self._reference = lru_cache(threads() + 2)(lambda first_row: self._pinned(frames.reference(first_row)))
         runner.tokenise(frames.picture(0))
 
     def prepare(self, row: int) -> Prepared:
         picture = self.frames.picture(row)
+        return self._with_reference(row, self._pinned(picture), _digest(picture))
+
+    def _pinned(self, picture: Any) -> Pixels:
+        """Only from pinned memory does a copy to the GPU run without holding up the caller."""
+        return {key: each.pin_memory() if self._on_gpu else each for key, each in self.runner.pixels(picture).items()}
+
+    def _with_reference(self, row: int, pixels: Pixels, digest: bytes) -> Prepared:
         reference = [self._reference(self.frames.first_row(row))] if self.runner.setup.images == 2 else []
-        return Prepared(row, [*reference, self.runner.pixels(picture)], hashlib.sha256(picture.data).digest())
+        return Prepared(row, [*reference, pixels], digest)
+
+    def _prepare_in_processes(self, rows: Sequence[int]) -> Iterator[Prepared]:
+        messages = [rows[start : start + FRAMES_A_MESSAGE] for start in range(0, len(rows), FRAMES_A_MESSAGE)]
+        loader = DataLoader(
+            messages,
+            batch_size=None,
+            collate_fn=self._prepare_message,
+            num_workers=min(threads(), 8),
+            prefetch_factor=2,
+            pin_memory=self._on_gpu,
+            multiprocessing_context="fork",  # which hands over the processor and the decoded photo as they are
+        )
+        for message, prepared in zip(messages, loader, strict=True):
+            if isinstance(prepared, StudyError | OSError):
+                raise prepared
+            stacked, digests = prepared
+            for index, row in enumerate(message):
+                yield self._with_reference(row, {key: each[index] for key, each in stacked.items()}, digests[index])
+
+    def _prepare_message(self, rows: Sequence[int]) -> Any:
+        try:
+            pictures = [self.frames.picture(row) for row in rows]
+        except (StudyError, OSError) as error:
+            return error  # raised, it would reach the user inside the worker's traceback
+        images = [self.runner.pixels(picture) for picture in pictures]
+        return {key: torch.stack([image[key] for image in images]) for key in images[0]}, list(map(_digest, pictures))
 
     def prime(self, row: int) -> None:
         if row != self._primed_row:
@@ -64,9 +103,12 @@ class Feed:
         # photos are so few that the reference's rounding could stand out among their differences.
         photos = len(self.frames.first_rows)
         by_photo = self.runner.setup.images == 2 and (photos < MANY_PHOTOS or len(self.frames) >= size * photos)
-        for first_row, group in groupby(_with_progress(rows), key=self.frames.first_row if by_photo else lambda _: 0):
+        in_processes = self._on_gpu and len(rows) >= FRAMES_WORTH_PROCESSES
+        stream = self._prepare_in_processes(rows) if in_processes else ahead(self.prepare, rows, depth=2 * size)
+        stream = iter(tqdm(stream, total=len(rows), unit="frame", mininterval=10, delay=10))
+        for first_row, group in groupby(stream, key=lambda frame: self.frames.first_row(frame.row) if by_photo else 0):
             self.prime(first_row)
-            prepared = (frame for frame in ahead(self.prepare, group, depth=2 * size) if not skip(frame))
+            prepared = (frame for frame in group if not skip(frame))
             waiting: list[Prepared] = []
             while waiting := waiting + list(islice(prepared, max(size - len(waiting), 0))):
                 batch = waiting[:size]
@@ -82,5 +124,5 @@ class Feed:
                 yield [frame.row for frame in batch], result
 
 
-def _with_progress(rows: Sequence[int]) -> Iterable[int]:
-    return tqdm(rows, unit="frame", mininterval=10, delay=10)
+def _digest(picture: Any) -> bytes:
+    return hashlib.sha256(picture.data).digest()

@@ -91,9 +91,7 @@ class Runner:
     def pixels(self, picture: np.ndarray) -> Pixels:
         """One image's inputs. Safe to call from several threads."""
         processed = self.family.process_image(self.processor, _channels_first(picture), self.overrides)
-        pixels = {key: self._cast(value) for key, value in processed.items() if key in self.image_keys}
-        # Only from pinned memory does a copy to the GPU run without holding up the caller.
-        return {key: value.pin_memory() for key, value in pixels.items()} if self.device.type == "cuda" else pixels
+        return {key: self._cast(value) for key, value in processed.items() if key in self.image_keys}
 
     def _cast(self, value: Any) -> torch.Tensor:
         tensor = torch.as_tensor(value)

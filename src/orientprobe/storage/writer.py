@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,8 @@ class Writer:
             raise
         self.features = {tap: Features(self.file["features"][tap]) for tap in layout}
         self.checksums = {tap: self.file["checksums/features"][tap] for tap in layout}
+        self._disk = ThreadPoolExecutor(1)
+        self._syncing = self._disk.submit(lambda: None)
         if earlier and frames_stored(earlier):
             self._take_over(earlier)
 
@@ -73,6 +76,9 @@ class Writer:
         """Make the frames so far safe from a kill. Those that a crash keeps from the disk fail their checksums."""
         self.file["frames_stored"][()] = self.stored
         self.file.flush()
+        if self._syncing.done():  # the disk works meanwhile, so that little is left for `finish` to wait for
+            self._syncing.result()
+            self._syncing = self._disk.submit(os.fsync, self.file.id.get_vfd_handle())
 
     def add_reference(self, photo: int, photos: int, picture: np.ndarray) -> None:
         self.file.require_dataset("reference", (photos, *picture.shape), np.uint8)[photo] = picture
@@ -83,6 +89,8 @@ class Writer:
     def finish(self) -> None:
         assert self.stored == self.frames
         self.commit()
+        self._syncing.result()
+        self._disk.shutdown()
         os.fsync(self.file.id.get_vfd_handle())
         self.file.close()
         publish(self.partial, self.path)
