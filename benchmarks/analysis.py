@@ -12,6 +12,7 @@ from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.probing.ridge import ALPHAS
 from orientprobe.probing.splits import all_folds, random_test_rows
 from orientprobe.probing.substitution import substitution_curves
+from orientprobe.protocol import Protocol
 from orientprobe.storage.embeddings import Embeddings, Labels
 from orientprobe.storage.features import as_floats, read_row, read_stored
 from orientprobe.storage.writer import Writer
@@ -119,7 +120,7 @@ def checksums(folder: Path) -> None:
 
 def _default_splits(path: Path, shared: bool) -> Prepared:
     stored = Embeddings(path)
-    folds = all_folds(stored.labels.angle, stored.labels.photo, Probe())
+    folds = all_folds(stored.labels.angle, stored.labels.photo, Protocol())
     passes = (
         [folds]
         if shared

@@ -3,8 +3,8 @@
 models:
   siglip:
     checkpoint: google/siglip-base-patch16-224
-    sets: [cat, astronaut, cup, cat_on_grass, lines_fg, lines_bg, lines_bg_fg]
-    untrained: [cat]
+    sets: [cat, astronaut, cup, cat_on_grass, lines_fg, lines_bg, lines_bg_fg, photos]
+    untrained: [cat, photos]
   smolvlm:
     checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct
     sets: [cup]
@@ -29,6 +29,15 @@ sets:
     size: 256
     scales: [1, 4, 16]
     angles: { step: 5 }
+  photos: # held out in turn. config/photos.yaml has hundreds
+    kind: whole
+    image: [
+        "sample:astronaut", "sample:brick", "sample:camera", "sample:cat", "sample:china", "sample:clock",
+        "sample:coffee", "sample:horse", "sample:flower", "sample:motorcycle", "sample:rocket", "sample:text"
+      ]
+    size: 224
+    angles: { per_photo: 4 }
+    substitution: false
   lines_fg: &lines
     kind: blended
     foreground: sample:cat

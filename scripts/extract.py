@@ -10,7 +10,8 @@ from orientprobe.stimuli.frames import Frames
 
 
 def main(spec: Extract, results: Path) -> None:
-    extract(Runner.load(spec.setup), Frames(spec.recipe), spec.taps, results / spec.path, spec.key, spec.batch_size)
+    runner, frames = Runner.load(spec.setup), Frames(spec.recipe)
+    extract(runner, frames, spec.taps, results / spec.path, spec.key, spec.batch_size, spec.poolings)
 
 
 if __name__ == "__main__":

@@ -2,20 +2,23 @@
 
 from pathlib import Path
 
-from orientprobe.analyses.sets import SetDescription
 from orientprobe.files import write_text
 from orientprobe.gather import TABLES
-from orientprobe.job import run_job
+from orientprobe.job import load_spec, run_job
+from orientprobe.model_specs import Pixels
 from orientprobe.report.figures import draw_figures
 from orientprobe.report.page import render_page
-from orientprobe.storage.tables import read_table
+from orientprobe.report.style import read_tables
 from orientprobe.summary import Summary
 
 
 def main(summary: Summary, results: Path) -> None:
-    tables = {name: read_table(results / "tables" / f"{name}.tsv") for name in TABLES}
-    described = [case.analyses["describe_set"]["pixels"] for case in summary.cases if not case.model]
-    figures = draw_figures(tables, [SetDescription.load(results / path) for path in described], results / "figures")
+    tables = read_tables(results / "tables", TABLES)
+    recipes = {}
+    for case in (case for case in summary.cases if not case.model):
+        shares = [load_spec(results, key, {Pixels.rule: Pixels}).recipe for key in case.shares]
+        recipes[case.set, case.scale] = shares[0].but(photos=[photo for share in shares for photo in share.photos])
+    figures = draw_figures(tables, recipes, results / "figures")
     write_text(results / "report.html", render_page(tables, figures, summary.config.model_dump(mode="json")))
 
 

@@ -8,7 +8,7 @@ from orientprobe.stimuli.write import write_frames
 
 
 def main(spec: Pixels, results: Path) -> None:
-    write_frames(spec.recipe, results / spec.path, spec.key)
+    write_frames(spec.recipe, results / spec.path, spec.key, spec.small)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import orientprobe.models  # noqa: F401  Before transformers, so that the oracles fetch no kernels either.
-from tests.helpers import Workflow
+from tests.helpers import Workflow, once
 
 # Tests run side by side, and small models gain nothing from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "2" if "PYTEST_XDIST_WORKER" not in os.environ else "1")
@@ -36,20 +36,10 @@ def real_checkpoint():
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory):
-    """A small study that has run to its report, once for all test processes."""
-    from filelock import FileLock
-
+    """A small study that has run to its report."""
     from tests.small_study import make_small_study
 
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "finished é"
-    with FileLock(folder.with_suffix(".lock")):
-        if not (folder / "first-plan.txt").exists():
-            study = make_small_study(folder)
-            plan = study.run("-n")
-            study.run()
-            (folder / "first-plan.txt").write_text(plan)
-    return Workflow(folder)
+    return once(tmp_path_factory, "finished é", make_small_study)
 
 
 @pytest.fixture

@@ -105,7 +105,7 @@ class Workflow:
         """The jobs that a dry run lists, as "rule source/set/scale", or as the rule alone."""
         listing = self.run("-n", *options, **more)
         jobs = re.findall(r"^(?:local)?rule (\w+):\n((?:    .*\n)*)", listing, re.MULTILINE)
-        places = (re.search(r"output: \S*?([^/]+/[^/]+/[\d.]+?)\.[0-9a-f]{20}", lines) for _, lines in jobs)
+        places = (re.search(r"output: \S*?([^/]+/[^/]+/[\d.]+?)\.\w{20}", lines) for _, lines in jobs)
         return {f"{rule} {place[1]}" if place else rule for (rule, _), place in zip(jobs, places, strict=True)} - {
             "all"
         }
@@ -125,3 +125,18 @@ class Workflow:
 
     def tables(self):
         return {path.name: path.read_text() for path in (self.results / "tables").glob("*.tsv")}
+
+
+def once(tmp_path_factory, name, make):
+    """Plans and runs a study, once for all test processes."""
+    from filelock import FileLock
+
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "first-plan.txt").exists():
+            study = make(folder)
+            plan = study.run("-n")
+            study.run()
+            (folder / "first-plan.txt").write_text(plan)
+    return Workflow(folder)

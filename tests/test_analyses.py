@@ -6,7 +6,8 @@ from scipy import stats
 
 from orientprobe import fit_probe
 from orientprobe.analyses.answers import answer_rows
-from orientprobe.angles import wrap
+from orientprobe.analyses.probe_tables import Probed, Scores
+from orientprobe.angles import to_plane, wrap
 from orientprobe.config import Probe, Substitution
 from orientprobe.probing.bootstrap import estimate
 from orientprobe.probing.normality import normality
@@ -85,19 +86,22 @@ def test_a_perfect_reader_of_the_foreground_fails_the_papers_score():
         return smooth_features(turned.foreground_angle, 400, noise=0.01), turned
 
     fold = random_fold(ANGLES, labels(ANGLES).photo, Probe())
+    tested = np.where(np.isin(range(len(ANGLES)), fold.test), 0, -1)
     for train, test in (((1, 0), (0, -1)), ((1, 0), (0.5, -0.5)), ((0.5, -0.5), (0, -1))):
-        found = Transfer(*scene(*train), fold).test(*scene(*test))
+        found = Transfer(*scene(*train), [fold]).test(*scene(*test), tested)
         assert not set(found.angle) & set(ANGLES[fold.train])
         assert np.abs(wrap(found.predicted - found.angle)).mean() > 60
         assert np.abs(wrap(found.foreground_predicted - found.foreground_angle)).mean() < 1
-    assert np.isnan(Transfer(*scene(0, -1), fold).test(*scene(1, 0)).foreground_predicted).all()
+    assert np.isnan(Transfer(*scene(0, -1), [fold]).test(*scene(1, 0), tested).foreground_predicted).all()
 
 
 def test_a_repeating_pattern_is_read_modulo_its_period():
     features, turned = smooth_features(2 * ANGLES, 400, noise=0.01), labels(ANGLES)
     assert periodic_errors(features, turned, 360, Probe()).errors.mean() > 45
     assert periodic_errors(features, turned, 180, Probe()).errors.mean() < 1
-    found = Transfer(features, turned, random_fold(ANGLES, turned.photo, Probe()), 180).test(features, turned)
+    fold = random_fold(ANGLES, turned.photo, Probe())
+    tested = np.where(np.isin(range(len(ANGLES)), fold.test), 0, -1)
+    found = Transfer(features, turned, [fold], 180).test(features, turned, tested)
     assert np.abs(wrap(found.period_predicted - found.angle, 180)).mean() < 1
 
 
@@ -159,7 +163,14 @@ def test_answers_are_scored_our_way_and_the_papers():
         )
         for angle, text in said.items()
     ]
-    row = dict(answer_rows({}, answers, np.arange(360), 1.0))["answers"]
+    tested = np.array([2, 40, 100, 7])  # of these, 40 names no angle, and 7 was not asked
+    arrays = dict.fromkeys(("fold", "harmonic", "nearest", "shuffled_error"), tested)
+    scores = Scores(n_train=1, alpha_sin=1, alpha_cos=1, row=tested, points=to_plane([3, 60, 105, 99]), **arrays)
+    arrays = dict.fromkeys(("angle", "photo", "group", "photo_names", "group_names"), np.arange(360))
+    probed = Probed(scores={"encoder": {"flat": {"random": scores}}}, made_by={}, **arrays)
+    row = dict(answer_rows({}, answers, probed))["answers"]
+    assert (row["n_paired"], row["paired_mae"], row["probe_mae"]) == pytest.approx((2, 7, 3))
+    assert (row["likelihood_paired_mae"], row["likelihood_probe_mae"]) == pytest.approx((142 / 3, 26 / 3))
     assert (row["n_angle"], row["n_undetermined"], row["n_no_answer"]) == (3, 1, 1)
     assert (row["mae"], row["paper_mae"]) == pytest.approx((14 / 3, (340 + 356 + 10) / 3))
     assert (row["within_5"], row["within_20"], row["paper_within_20"], row["accuracy_20"]) == (2, 3, 1, 0.6)

@@ -105,10 +105,10 @@ BLENDED = {"kind": "blended", "foreground": "sample:cat", "background": "sample:
     ("pictures", "message"),
     [
         (CAT | {"angles": {"step": 60}}, "3 distinct angles are too few"),
-        (CAT | {"angles": {"step": 0.001}}, "past the limit of 10,000"),
+        (CAT | {"angles": {"step": 0.01}}, "past the limit of 10,000 for flat"),
+        (CAT | {"angles": {"step": 0.0001}}, "past the limit of 1,000,000"),
         (CAT | {"angles": {"stop": 720}}, "at most 360"),
         (CAT | {"image": "sample:kat"}, "Did you mean 'cat'"),
-        (CAT | {"image": ["sample:cat", "sample:chelsea"]}, "neither could be held out"),
         (CAT | {"substitution": {"anchor": 270}}, "no frame lies near 270"),
         (BLENDED | {"radius": 300}, "Use at most 256"),
         (BLENDED | {"scales": [500]}, "under 4 px"),

@@ -12,8 +12,8 @@ import h5py
 import psutil
 import pytest
 
-from orientprobe.analyses.transfer import _check_same_model
 from orientprobe.errors import StudyError
+from orientprobe.storage.embeddings import check_same_twin
 from tests.helpers import CAT, ROOT, SUMMARIES, on_gpu, overwrite, stimuli
 from tests.test_models import run_extract
 
@@ -150,9 +150,9 @@ def test_two_different_twins_are_never_joined(checkpoint, tmp_path):
         run_extract(checkpoint("siglip"), stimuli(tmp_path, CAT), tmp_path / f"{index}.h5", untrained_seed=seed)[0]
         for index, seed in enumerate([1, 1, 2])
     )
-    _check_same_model(first, again)
+    check_same_twin(first, again)
     with pytest.raises(StudyError, match="different untrained twins"):
-        _check_same_model(first, other)
+        check_same_twin(first, other)
 
 
 def test_what_has_finished_can_be_reported_with_the_rest_marked(finished, study):

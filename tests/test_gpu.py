@@ -52,6 +52,17 @@ def test_features_equal_the_cpus(checkpoint, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", [*IMAGE_TEXT, *ENCODERS])
+def test_pooled_features_equal_the_cpus(checkpoint, tmp_path, name):
+    taps, prompt = (ALL_TAPS, PROMPT) if name in IMAGE_TEXT else (["encoder"], None)
+    for device in ("cpu", "cuda"):
+        runner = Runner.load(Setup(folder=str(checkpoint(name)), device=device, dtype="float32", prompt=prompt))
+        extract(runner, stimuli(tmp_path, WIDE), taps, tmp_path / f"{device}.h5", "", poolings=["mean", "grid2"])
+    expected = Embeddings(tmp_path / "cpu.h5").features
+    for stored, features in Embeddings(tmp_path / "cuda.h5").features.items():
+        assert relative_gap(features, expected[stored]) < 1e-4, stored
+
+
+@pytest.mark.parametrize("name", [*IMAGE_TEXT, *ENCODERS])
 def test_one_seed_gives_one_twin(checkpoint, name):
     setup = {"dtype": "bfloat16", "untrained_seed": 3, "prompt": PROMPT if name in PAPER else None}
     cpu, cuda = (

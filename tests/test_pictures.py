@@ -106,7 +106,8 @@ CLEAN = "file,angle\né 1.png,-12.5\nsub/b.png,370\n"
 )
 def test_manifests_from_spreadsheets(tmp_path, saved):
     (tmp_path / "m.csv").write_bytes(saved)
-    assert read_manifest(tmp_path / "m.csv") == [(tmp_path / "é 1.png", -12.5, ""), (tmp_path / "sub/b.png", 370, "")]
+    entries = [(entry.file, entry.angle, entry.photo) for entry in read_manifest(tmp_path / "m.csv")]
+    assert entries == [(tmp_path / "é 1.png", -12.5, ""), (tmp_path / "sub/b.png", 370, "")]
 
 
 @pytest.mark.parametrize(

@@ -11,15 +11,15 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict, train_t
 from sklearn.preprocessing import StandardScaler
 
 from orientprobe import fit_probe
-from orientprobe.analyses.probe import score_splits
+from orientprobe.analyses.probe import fit_splits, scores_of
 from orientprobe.angles import wrap
-from orientprobe.config import Probe
 from orientprobe.errors import StudyError
 from orientprobe.probing import probe as probe_module
 from orientprobe.probing.controls import chance_errors, nearest_frame
 from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.probing.ridge import ALPHAS
 from orientprobe.probing.splits import all_folds, arc_folds, photo_folds, random_fold, random_test_rows
+from orientprobe.protocol import Protocol as Probe
 from tests.helpers import labels, smooth_features, store
 
 HALF, FULL = np.arange(180.0), np.arange(360.0)
@@ -93,7 +93,7 @@ def test_reads_bfloat16_as_plain_h5py_does(tmp_path):
         (np.eye(9), [np.nan] * 9, [0], "NaN"),
         (np.eye(9), range(9), [9], "row numbers below 9"),
         (np.eye(9), range(9), range(7), "Fewer than 3"),
-        (np.ones((10_001, 1)), range(10_001), [0], "limit of 10,000"),
+        (np.broadcast_to(1, (10_001, 20_001)), range(10_001), [0], "at most 20,000 features"),
     ],
 )
 def test_refuses_bad_input(features, angles, test, message):
@@ -162,8 +162,13 @@ def test_test_rows_change_no_other_prediction():
         assert first.points[0] == pytest.approx(rescaled.points[0], abs=1e-8)
 
 
+def score_splits(features, angles, photo, arcs):
+    splits = fit_splits(features, angles, all_folds(angles, photo, Probe(arcs=arcs)), 20, 0)
+    return {split: scores_of(probes, angles) for split, probes in splits.items()}
+
+
 def errors_by_split(features, angles, photo):
-    records = score_splits(features, labels(angles, photo), Probe(arcs=[30]), seed=0)
+    records = score_splits(features, angles, photo, [30])
     return {split: np.abs(wrap(each.predicted - angles[each.row])).mean() for split, each in records.items()}
 
 
@@ -189,7 +194,7 @@ def test_controls_that_need_no_features():
     features, photo = smooth_features(HALF, 500), labels(HALF).photo
     arc = fit_folds(features, HALF, arc_folds(HALF, photo, 60)[:1])[0]
     assert np.abs(nearest_frame(HALF, arc) - HALF[arc.fold.test]).mean() == 15.5
-    record = score_splits(features, labels(HALF), Probe(arcs=[]), seed=0)["random"]
+    record = score_splits(features, HALF, photo, [])["random"]
     assert record.shuffled_error.mean() == pytest.approx(chance_errors(HALF)[record.row].mean(), abs=6)
 
 

@@ -16,6 +16,7 @@ import yaml
 from orientprobe.angles import wrap
 from orientprobe.gather import TABLES
 from orientprobe.report.findings import findings
+from orientprobe.report.style import read_tables
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.tables import read_table, write_tables
 from orientprobe.study.config_file import load_study
@@ -28,7 +29,7 @@ KEYS = ["model", "set", "scale", "tap", "pooling", "source", "split"]
 
 
 def test_every_table_and_kind_of_figure_comes_out(finished):
-    assert [name for name in TABLES if finished.table(name).empty] == ["missing"]
+    assert [name for name in TABLES if finished.table(name).empty] == ["reading_map", "missing"]
     kinds = {path.parent.name for path in finished.results.glob("figures/*/*.svg")}
     assert kinds == {
         *[
@@ -43,6 +44,7 @@ def test_every_table_and_kind_of_figure_comes_out(finished):
             "depth",
             "steering",
             "background",
+            "photos",
         ]
     }
     page = (finished.results / "report.html").read_text()
@@ -105,16 +107,10 @@ def test_nothing_stored_is_pickled(finished):
     assert suffixes == {".h5", ".json", ".jsonl", ".tsv", ".svg", ".html", ".log", ""}
 
 
-@pytest.mark.parametrize(
-    ("verdict", "claim"), [("better", "so there orientation is coded"), ("indistinguishable", "no sign of a code")]
-)
-def test_findings_claim_orientation_only_from_held_out_photos(finished, verdict, claim):
-    tables = {name: read_table(finished.results / f"tables/{name}.tsv") for name in TABLES}
-    comparisons = tables["comparisons"]
-    comparisons["verdict"] = np.where(comparisons.split == "photo", verdict, "better")
-    sentences = dict(findings(tables))
-    assert claim in sentences["photos"]
-    assert "orientation" not in sentences["probes"] + sentences["arcs"]
+def test_findings_claim_orientation_only_from_held_out_photos(finished):
+    tables = dict(read_tables(finished.results / "tables", TABLES))
+    tables["comparisons"]["verdict"] = "better"
+    assert [section for section, text in findings(tables) if "orientation" in text] == ["photos"]
 
 
 def test_snakemakes_own_report_holds_the_figures(finished, tmp_path):
@@ -140,7 +136,8 @@ def test_the_smallest_study_reaches_its_report(checkpoint, tmp_path):
     study = Workflow(tmp_path, {"models": {"m": model}, "sets": {"cat": CAT | {"angles": {"stop": 5}}}})
     study.run()
     assert study.table("probes").n_test.eq(1).all()
-    assert set(study.table("comparisons").verdict) == {"indistinguishable"}
+    assert set(study.table("comparisons").verdict) == {"untested"}
+    assert study.table("probes").chance.min() > 1
 
 
 @pytest.mark.parametrize(
@@ -165,10 +162,17 @@ def test_a_refusal_has_no_traceback_and_runs_nothing(tmp_path, change, message, 
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("config", "smolvlm"), ("depth", "smolvlm"), ("paper", "9 picture(s) are missing")]
+    ("name", "expected"),
+    [
+        ("config", "smolvlm"),
+        ("depth", "smolvlm"),
+        ("paper", "9 picture(s) are missing"),
+        ("photos", "444 more in data/images"),
+    ],
 )
 def test_shipped_configs_plan_offline(tmp_path, name, expected):
     study = Workflow(tmp_path, yaml.safe_load((ROOT / f"config/{name}.yaml").read_text()))
+    shutil.copyfile(ROOT / "config/photos.txt", tmp_path / "photos.txt")
     output = study.run("-n", "--profile", ROOT / "slurm", "-q", env={"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)})
     assert expected in output
     assert "GPU-hours" in output
@@ -177,7 +181,7 @@ def test_shipped_configs_plan_offline(tmp_path, name, expected):
 
 def test_the_papers_grid_covers_its_published_figures():
     study = load_study([ROOT / "config/paper.yaml"])
-    assert sum(getattr(each, "background", "").startswith("pattern:") for each in study.sets.values()) == 36
+    assert sum(getattr(each, "background", [""])[0].startswith("pattern:") for each in study.sets.values()) == 36
     pairs = {(pair.train, test) for pair in study.transfer for test in (pair.train, *pair.test)}
     published = read_table(ROOT / "src/orientprobe/report/published.tsv").dropna(subset="set")
     for row in published.itertuples():

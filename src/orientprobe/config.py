@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
@@ -10,7 +11,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from orientprobe.errors import suggestion
 
 MIN_ANGLES = 5
-MAX_FRAMES = 10_000  # a probe's memory grows with the square of this
+MAX_FRAMES = 1_000_000
+MAX_FLAT_FRAMES = 10_000  # the dual solver's memory grows with the square of this
+MAX_POOLED_WIDTH = 20_000  # and the primal one's with the square of this
 MANY_PHOTOS = 20
 MAX_SIDE = 1024
 MAX_EXTRACTIONS = 5_000
@@ -25,6 +28,22 @@ def main_taps(taps: Iterable[str]) -> list[str]:
     return [name for name in names if not NUMBERED_TAP.fullmatch(name)] or names[:1]
 
 
+def main_pooling(poolings: Iterable[str]) -> str:
+    """The one that keeps the most, and so stands for a set in transfers and summaries."""
+    return max(poolings, key=lambda pooling: math.inf if pooling == "flat" else grid_side(pooling))
+
+
+def grid_side(pooling: str) -> int:
+    """N for gridN, and 0 for the others."""
+    return int(pooling.removeprefix("grid")) if pooling.startswith("grid") else 0
+
+
+def _known_pooling(name: str) -> str:
+    if not re.fullmatch(r"flat|mean|grid([1-9]|1[0-6])", name):
+        raise ValueError(f"there is no pooling {name!r}. Choose from: flat, mean, and grid1 to grid16")
+    return name
+
+
 def _safe_name(name: str) -> str:
     if not re.fullmatch(r"[^\W_][\w.-]{0,59}", name) or ".." in name:
         raise ValueError(
@@ -35,7 +54,7 @@ def _safe_name(name: str) -> str:
 
 
 def _distinct(items: list) -> list:
-    if repeated := [item for item in items if items.count(item) > 1]:
+    if repeated := [item for item, count in Counter(items).items() if count > 1]:
         raise ValueError(f"{repeated[0]} is listed twice. Remove one")
     return sorted(items)
 
@@ -54,6 +73,7 @@ NUMBER, LISTED, DISTINCT = BeforeValidator(_number), BeforeValidator(_listed), A
 Name = Annotated[str, AfterValidator(_safe_name)]
 Names = Annotated[list[str], LISTED, DISTINCT]
 File = Annotated[str, Field(min_length=1), AfterValidator(lambda path: path.replace("\\", "/"))]
+Files = Annotated[list[File], Field(min_length=1), LISTED, DISTINCT]
 Degrees = Annotated[float, NUMBER]
 Positive = Annotated[float, Field(gt=0), NUMBER]
 Count = Annotated[int, Field(ge=1), NUMBER]
@@ -79,8 +99,23 @@ class Angles(Section):
     start: Degrees = 0
     stop: Degrees | None = None
     step: Positive = 1
+    at: Annotated[list[Degrees], Field(min_length=2), DISTINCT] | None = None
+    per_photo: Annotated[int, Field(ge=2, le=3600), NUMBER] | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        is_range = (self.start, self.stop, self.step) != (0, None, 1)
+        if is_range + (self.at is not None) + (self.per_photo is not None) > 1:
+            raise ValueError("give one of a list, 'per_photo', or 'start', 'stop' and 'step'")
+        if self.at and len({round(angle % 360, 6) for angle in self.at}) < len(self.at):
+            raise ValueError("two of these are a whole turn apart, and so give one frame. Remove one")
+        return self
 
     def values(self, default_span: int) -> list[float]:
+        if self.per_photo:
+            raise ValueError("angles: 'per_photo' is for sets that orientprobe turns itself. Remove it")
+        if self.at:
+            return [angle + 0.0 for angle in self.at]
         span = default_span if self.stop is None else self.stop - self.start
         if not 0 < span <= 360:
             raise ValueError("angles: stop must be above start, by at most 360. Change start or stop")
@@ -96,7 +131,8 @@ class Substitution(Section):
 
 
 class BaseSet(Section):
-    angles: Angles | None = None
+    angles: Annotated[Angles, BeforeValidator(lambda it: {"at": it} if isinstance(it, list) else it)] | None = None
+    group: Annotated[str, Field(min_length=1)] | None = None
     subject: str = "object"
     prompt: Annotated[str, Field(min_length=1)] | None = None
     substitution: Annotated[
@@ -112,7 +148,7 @@ class RenderedSet(BaseSet):
 
 class Whole(RenderedSet):
     kind: Literal["whole"]
-    image: Annotated[list[File], Field(min_length=1), LISTED, DISTINCT]
+    image: Files
     crop: Annotated[int, Field(ge=16)] | None = None
     size: Side | None = None
 
@@ -126,15 +162,17 @@ class PlacedObject(Section):
 
 class InPlace(RenderedSet):
     kind: Literal["in_place"]
-    background: File
+    background: Files
+    backgrounds_per_photo: Count | None = None
     objects: Annotated[list[PlacedObject], Field(min_length=1)]
     size: Size | None = None
 
 
 class Blended(RenderedSet):
     kind: Literal["blended"]
-    foreground: Annotated[list[File], Field(min_length=1), LISTED, DISTINCT]
-    background: File
+    foreground: Files
+    background: Files
+    backgrounds_per_photo: Count | None = None
     scales: Annotated[list[Annotated[float, Field(ge=1), NUMBER]], Field(min_length=1), LISTED, DISTINCT] = [1.0]
     radius: Positive | None = None
     condition: Literal["fg", "bg", "bg_fg"] = "fg"
@@ -152,6 +190,8 @@ class Frames(BaseSet):
     def _one_source(self) -> Self:
         if (self.manifest is None) == (self.folder is None):
             raise ValueError("give either 'manifest' or 'folder'")
+        if self.folder and self.group not in (None, "folder"):
+            raise ValueError(f"group: '{self.group}' is a manifest's column. Give a 'manifest', or use 'group: folder'")
         if self.pattern and (not self.folder or self.pattern.count("{angle}") != 1):
             raise ValueError("'pattern' goes with 'folder' and holds {angle} once, as in 'cup_{angle}_*'")
         return self
@@ -190,13 +230,7 @@ class Probe(Section):
     arcs: Annotated[list[Annotated[float, Field(ge=1, le=120)]], LISTED, DISTINCT] = [10.0, 30.0, 60.0]
     photo_folds: Annotated[int, Field(ge=2, le=50)] = 5
     shuffles: Annotated[int, Field(ge=20, le=1000)] = 20
-    pooling: Annotated[list[Literal["flat", "mean"]], LISTED, DISTINCT] | None = None
-
-    @model_validator(mode="after")
-    def _keeps_flat(self) -> Self:
-        # The paper's analyses all stand on flattened features.
-        self.pooling = None if self.pooling is None else sorted({"flat", *self.pooling})
-        return self
+    pooling: Annotated[list[Annotated[str, AfterValidator(_known_pooling)]], LISTED, DISTINCT] | None = None
 
 
 class Transfer(Section):

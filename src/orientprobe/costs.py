@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from orientprobe.config import ASK_BATCH
+from orientprobe.config import ASK_BATCH, MAX_FLAT_FRAMES
 from orientprobe.facts import Check, Facts, Shapes
 from orientprobe.specs import Cost
 from orientprobe.stimuli.recipe import Recipe
+from orientprobe.storage.embeddings import THUMBNAIL_SIDE
 
 GPU_FLOPS = 200e12  # an H100 extracts at 100 to 400
 CORE_FLOPS = {2: 170e9, 4: 70e9}  # by the bytes of the dtype
@@ -18,6 +19,7 @@ GPU_TOKEN_SECONDS, CORE_MEMORY_RATE = 0.04, 10e9
 LIGHT_SECONDS = 10  # below this, start-up outweighs the work, and one core a job does the most
 SHARED_SECONDS = 300  # of one core. On a cluster, shorter analyses share a submission
 DECODING_BYTES = 14  # for each pixel of a picture that is being read
+LABEL_BYTES = 100  # a frame
 MB = 1e6
 
 
@@ -98,10 +100,11 @@ def _model_seconds(
     return work.frames * frame + work.prompts * shapes.prompt_tokens * prompt_token + work.steps * step
 
 
-def stimuli_cost(recipe: Recipe) -> Cost:
+def stimuli_cost(recipe: Recipe, small: bool) -> Cost:
     values = 3 * math.prod(recipe.size or [0])
-    disk = (recipe.frames + len(recipe.photos)) * values
-    return Cost(seconds=1 + disk / 50e6, memory_mb=1000 + decoding_mb(recipe, 1), disk=disk, known=values > 0)
+    drawn = (recipe.frames + len(recipe.photos)) * values
+    disk = recipe.frames * (3 * THUMBNAIL_SIDE**2 + LABEL_BYTES) if small else drawn
+    return Cost(seconds=1 + drawn / 50e6, memory_mb=1000 + decoding_mb(recipe, 1), disk=disk, known=values > 0)
 
 
 def analysis_cost(frames: int, features: Sequence[int], folds: int, held_bytes: int = 0) -> Cost:
@@ -113,6 +116,23 @@ def analysis_cost(frames: int, features: Sequence[int], folds: int, held_bytes: 
     matrices = min(folds * threads * 8 * frames**2, 2**29) + 64 * frames**2 + 500_000 * frames
     memory = 700 + (matrices + held_bytes * max(features, default=0)) / MB
     return Cost(seconds=1 + core_seconds / threads, threads=threads, memory_mb=memory, known=bool(features))
+
+
+def probe_cost(
+    frames: int, widths: Sequence[int], folds: int, many_photos: bool = False, shuffles: int = 0, held_bytes: int = 0
+) -> Cost:
+    """With each width going to the solver that `fit_folds` would choose."""
+    primal = [width for width in widths if frames > MAX_FLAT_FRAMES or (many_photos and frames > max(width, 1000))]
+    dual = [width for width in widths if width not in primal]
+    cost = analysis_cost(frames, dual, folds, held_bytes) if dual or not primal else Cost()
+    if not primal:
+        return cost
+    core_seconds = sum(frames * width * (width + 3000) + 25 * folds * width**3 for width in primal) / GRAM_FLOPS
+    core_seconds += len(primal) * (3 + frames * folds / 100_000)
+    held = (folds + 8) * 8 * max(primal) ** 2 + frames * (600 + 40 * shuffles + 250 * len(widths))
+    threads = 1 if core_seconds < LIGHT_SECONDS and cost.threads == 1 else 4
+    seconds = (cost.seconds * cost.threads + core_seconds) / threads
+    return Cost(seconds=seconds, threads=threads, memory_mb=max(cost.memory_mb, 2000 + held / MB))
 
 
 def shares_a_submission(cost: Cost) -> bool:

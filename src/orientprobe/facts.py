@@ -1,6 +1,5 @@
 """What is known of a checkpoint: from its small files, and from a trial on the machine that its jobs run on."""
 
-import math
 from typing import Any
 
 from pydantic import BaseModel
@@ -26,10 +25,7 @@ class Shapes(BaseModel):
     needs_language: bool
     tokens_encoded: int  # by the tower, for each frame
     prompt_tokens: int
-
-    @property
-    def widths(self) -> dict[str, int]:
-        return {tap: math.prod(shape) for tap, shape in self.shapes.items()}
+    gridless: list[str] = []  # taps whose tokens have no known place in the frame
 
 
 class Architecture(BaseModel):

@@ -108,6 +108,12 @@ class FileMemo:
             self.changed = True
         return self.known[key][1]
 
+    def of_value(self, value: Any, compute: Callable[[Any], Any]) -> Any:
+        key = f"{compute.__name__}:{fingerprint(value)}"
+        if key not in self.known:
+            self.known[key], self.changed = compute(value), True
+        return self.known[key]
+
     def save(self) -> None:
         if self.changed:
             write_json(self.path, self.known)

@@ -5,19 +5,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from orientprobe.analyses import all_analyses, answers, steering
+from orientprobe.analyses import all_analyses, answers, pairs, steering
 from orientprobe.analyses.base import PLACE, Row
-from orientprobe.analyses.probe import Probed
-from orientprobe.angles import wrap
-from orientprobe.config import main_taps
+from orientprobe.analyses.probe_tables import Probed
 from orientprobe.probing.steering import Steered
 from orientprobe.storage.answers import read_answers
 from orientprobe.summary import Case, Summary
 
 TABLES = {name: columns for analysis in all_analyses().values() for name, columns in analysis.tables.items()}
-TABLES |= answers.TABLES | steering.TABLES
+TABLES |= answers.TABLES | pairs.TABLES | steering.TABLES
 TABLES |= {
     "provenance": f"{PLACE} source stage checkpoint revision dtype device quantize preprocessing versions decoding",
     "missing": f"{PLACE} source stage",
@@ -27,6 +23,10 @@ TABLES |= {
 def study_rows(summary: Summary, results: Path) -> Iterator[Row]:
     for case in summary.cases:
         yield from _case_rows(case, results, summary.config.seed)
+    for name, scale in dict.fromkeys((case.set, case.scale) for case in summary.cases if case.model):
+        cases = [case for case in summary.cases if case.model and (case.set, case.scale) == (name, scale)]
+        models = ((case.model, Probed.load(results / case.analyses["probe"]["trained"])) for case in cases)
+        yield from pairs.pair_rows({"set": name, "scale": scale}, models)
     for missing in summary.missing:
         yield "missing", dict(missing)
 
@@ -40,9 +40,7 @@ def _case_rows(case: Case, results: Path, seed: int) -> Iterator[Row]:
     if case.answers:
         said = read_answers(results / case.answers)
         probed = Probed.load(results / case.analyses["probe"]["trained"])
-        scores = probed.scores[main_taps(probed.scores)[0]]["flat"]["random"]
-        probe_mae = np.abs(wrap(scores.predicted - probed.angle[scores.row])).mean()
-        yield from answers.answer_rows(place, said, probed.angle, probe_mae)
+        yield from answers.answer_rows(place, said, probed)
         yield _provenance_row(place, "ask", said[0].made_by)
     if case.steering:
         steered = Steered.load(results / case.steering)

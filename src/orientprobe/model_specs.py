@@ -1,9 +1,11 @@
 """The specs of the jobs that fetch or run a model. They are read where torch is absent, too."""
 
+from functools import cached_property
 from typing import Any
 
+from orientprobe.files import fingerprint
 from orientprobe.keys import Keyed, Unkeyed
-from orientprobe.specs import Place, Spec
+from orientprobe.specs import Place, Spec, Stored
 from orientprobe.stimuli.recipe import Recipe
 
 
@@ -68,6 +70,7 @@ class FrameSpec(Spec):
 
 class Pixels(FrameSpec):
     rule = "stimuli"
+    small: bool = False
 
     @property
     def path(self) -> str:
@@ -83,10 +86,32 @@ class ModelSpec(FrameSpec):
 class Extract(ModelSpec):
     rule = "extract"
     taps: list[str]
+    poolings: list[str] = ["flat"]
 
     @property
     def path(self) -> str:
         return f"embeddings/{self.place.stem}.{self.key}.h5"
+
+
+class Join(Spec):
+    """One embeddings file for the files of a large set's shares."""
+
+    rule = "join"
+    place: Place
+    parts: list[Stored]
+
+    @cached_property
+    def key(self) -> str:
+        """Its first letter tells this rule's files from the others'."""
+        return "j" + fingerprint(self.identity())[1:]
+
+    @property
+    def path(self) -> str:
+        return f"embeddings/{self.place.stem}.{self.key}.h5"
+
+    @property
+    def owner(self) -> str:
+        return self.place.model
 
 
 class Ask(ModelSpec):
@@ -120,4 +145,4 @@ class CheckModel(ModelSpec):
         return f"work/checks/{self.place.model}.{self.key}.json"
 
 
-ALL = (Download, Pixels, Extract, Ask, Steer, CheckModel)
+ALL = (Download, Pixels, Extract, Join, Ask, Steer, CheckModel)

@@ -17,6 +17,7 @@ class Case(BaseModel):
     set: str
     scale: str
     analyses: dict[str, dict[Role, str]]  # by rule
+    shares: list[str] = []  # the keys of a set's pixels, whose specs say how to draw its frames
     answers: str | None = None
     steering: str | None = None
 

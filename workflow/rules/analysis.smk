@@ -1,9 +1,32 @@
-# From `extract` or `stimuli`. They can be ancient(), since other features are another file.
+# From `extract`, `stimuli` or `join`. They can be ancient(), since other features are another file.
 EMBEDDINGS = "results/embeddings/{source}/{set}/{scale}.{key}.h5"
 
 
+rule join:
+    """Present the files of a large set's shares as one."""
+    input:
+        shares=ancient(shares),
+    output:
+        EMBEDDINGS,
+    log:
+        "results/logs/join/{source}/{set}/{scale}.{key}.log",
+    wildcard_constraints:
+        key=r"j[0-9a-f]{19}",
+    group:
+        submission
+    conda:
+        "../envs/cpu.yaml"
+    threads: cores
+    resources:
+        **CPU_JOB,
+    params:
+        script=script("join"),
+    shell:
+        "{params.script} 2>&1 | tee {log:q}"
+
+
 rule describe_set:
-    """Count a set's frames, and keep a few for the report."""
+    """Count a set's frames and photos, and find identical frames."""
     input:
         embeddings=ancient(EMBEDDINGS),
     output:

@@ -29,7 +29,7 @@ wildcard_constraints:
     source=r"[^/]+",
     set=r"[^/]+",
     scale=r"\d+(?:\.\d{1,5})?",
-    key=r"[0-9a-f]{20}",
+    key=r"[0-9a-fj][0-9a-f]{19}",
     analysis=r"[0-9a-f]{20}",
     number=r"\d+",
 
@@ -119,7 +119,7 @@ def print_plan():
             costs = {rules.tables.rule.name: run.summary.cost, rules.report.rule.name: run.summary.report_cost}
             jobs.append(("", costs.get(job.rule.name, Cost())))
     print(f"\n{run.describe(jobs)}", flush=True)
-    if run.study.missing.keys() - run.study.config.origins.keys():
+    if not all(map(run.study.origin_of, run.study.missing)):
         os._exit(1)
 
 
@@ -160,8 +160,8 @@ def all_results(wildcards):
     return below_results(*spec(wildcards).inputs)
 
 
-def set_descriptions(wildcards):
-    return [path for path in all_results(wildcards) if path.startswith("results/work/describe_set/")]
+def shares(wildcards):
+    return below_results(*(stored.path for stored in spec(wildcards).parts))
 
 
 def study_marker(wildcards):

@@ -28,6 +28,7 @@ rule extract:
         "results/logs/extract/{source}/{set}/{scale}.{key}.log",
     wildcard_constraints:
         source=r"(?!_pixels/)[^/]+",
+        key=r"[0-9a-f]{20}",
     conda:
         "../envs/gpu.yaml"
     threads: cores

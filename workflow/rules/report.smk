@@ -42,7 +42,6 @@ rule report:
     """Draw the figures and write the page."""
     input:
         tables=rules.tables.output,
-        sets=set_descriptions,
     output:
         page=report("results/report.html", category="Report"),
         figures=report(

@@ -4,6 +4,8 @@ rule stimuli:
         "results/embeddings/_pixels/{set}/{scale}.{key}.h5",
     log:
         "results/logs/stimuli/{set}/{scale}.{key}.log",
+    wildcard_constraints:
+        key=r"[0-9a-f]{20}",
     group:
         submission
     conda:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from orientprobe.analyses.base import PLACE, Row
+from orientprobe.analyses.probe_tables import Probed
 from orientprobe.angles import wrap
 from orientprobe.answers.parse import parse_angle
 from orientprobe.probing.controls import chance_errors
@@ -15,18 +16,17 @@ from orientprobe.storage.answers import StoredAnswer
 
 THRESHOLDS = (5, 20, 45)
 TABLES = {
-    "answers": f"{PLACE} n n_angle n_undetermined n_no_answer n_cut_off mae probe_mae chance "
+    "answers": f"{PLACE} n n_angle n_undetermined n_no_answer n_cut_off mae chance "
     "within_5 within_20 within_45 accuracy_5 accuracy_20 accuracy_45 "
     "paper_mae paper_within_5 paper_within_20 paper_within_45 "
-    "likelihood_mae likelihood_calibrated_mae likelihood_expected_error",
+    "likelihood_mae likelihood_calibrated_mae likelihood_expected_error "
+    "probe_split n_paired paired_mae probe_mae likelihood_paired_mae likelihood_probe_mae",
     "answer_counts": f"{PLACE} answer count",
     "answer_frames": f"{PLACE} photo angle status stated clockwise error likeliest likeliest_calibrated text",
 }
 
 
-def answer_rows(
-    place: Mapping[str, str], answers: Sequence[StoredAnswer], set_angles: np.ndarray, probe_mae: float
-) -> Iterator[Row]:
+def answer_rows(place: Mapping[str, str], answers: Sequence[StoredAnswer], probed: Probed) -> Iterator[Row]:
     def column(key: str) -> np.ndarray:
         return np.array([getattr(answer, key) for answer in answers])
 
@@ -36,7 +36,7 @@ def answer_rows(
     statuses = Counter(each.status for each in parsed)
     summary = {f"n_{status}": statuses[status] for status in ("angle", "undetermined", "no_answer")}
     row: dict[str, Any] = {**place, "n": len(answers), **summary, "n_cut_off": column("cut_off").sum()}
-    row |= {"probe_mae": probe_mae, "chance": chance_errors(set_angles)[column("row")].mean()}
+    row |= {"chance": chance_errors(probed.angle)[column("row")].mean()}
     # The paper takes the number as said, whatever the direction, and does not wrap.
     for prefix, size in (("", np.abs(error[named])), ("paper_", np.abs(stated - angle)[named])):
         row[f"{prefix}mae"] = size.mean() if len(size) else np.nan
@@ -51,7 +51,7 @@ def answer_rows(
     row["likelihood_mae"] = np.abs(wrap(likeliest - angle)).mean()
     row["likelihood_calibrated_mae"] = np.abs(wrap(calibrated - angle)).mean()
     row["likelihood_expected_error"] = (softmax(likelihoods, axis=1) * distances).sum(axis=1).mean()
-    yield "answers", row
+    yield "answers", row | _beside_the_probe(probed, column("row"), np.abs(error), np.abs(wrap(likeliest - angle)))
 
     said = Counter(each.status if each.stated is None else f"{each.stated:g}" for each in parsed)
     for answer, count in said.most_common():
@@ -59,3 +59,25 @@ def answer_rows(
     frames = {"photo": column("photo"), "angle": angle, "status": np.array([each.status for each in parsed])}
     frames |= {"stated": stated, "clockwise": clockwise, "error": error, "text": column("text")}
     yield "answer_frames", {**place, **frames, "likeliest": likeliest, "likeliest_calibrated": calibrated}
+
+
+def _beside_the_probe(probed: Probed, rows: np.ndarray, stated: np.ndarray, likeliest: np.ndarray) -> dict[str, Any]:
+    """The model's errors and the probe's, on the frames that both have one for."""
+    splits = probed.main_splits()
+    split = "photo" if "photo" in splits else "random"
+    probe = np.full(len(probed.angle), np.nan)
+    probe[splits[split].row] = probed.errors(splits[split])
+    tested = ~np.isnan(probe[rows])
+    paired = tested & ~np.isnan(stated)
+
+    def mean(errors: np.ndarray, chosen: np.ndarray) -> float:
+        return errors[chosen].mean() if chosen.any() else np.nan
+
+    return {
+        "probe_split": split,
+        "n_paired": paired.sum(),
+        "paired_mae": mean(stated, paired),
+        "probe_mae": mean(probe[rows], paired if paired.any() else tested),
+        "likelihood_paired_mae": mean(likeliest, tested),
+        "likelihood_probe_mae": mean(probe[rows], tested),
+    }

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from orientprobe.config import Probe, Study, main_taps
+from orientprobe.config import Probe, Study, grid_side, main_pooling, main_taps
+from orientprobe.protocol import Protocol
 from orientprobe.specs import Place, Role, Spec, Stored
 from orientprobe.stimuli.recipe import Recipe
-from orientprobe.storage.embeddings import Embeddings
+from orientprobe.storage.embeddings import THUMBNAIL_SIDE, Embeddings
 from orientprobe.storage.results import Result
 
 PLACE = "model set scale"  # the columns that most tables start with
@@ -22,19 +23,29 @@ class Source:
 
     stored: Stored
     recipe: Recipe
+    protocol: Protocol
     shapes: Mapping[str, list[int]]  # of a frame at each tap. Empty in a dry run that lacks the checkpoint
+    images: int = 1
 
     @property
     def place(self) -> Place:
         return self.stored.place
 
     @property
-    def widths(self) -> dict[str, int]:
-        return {tap: math.prod(shape) for tap, shape in self.shapes.items()}
+    def pooling(self) -> str:
+        return main_pooling(self.protocol.poolings)
+
+    def width(self, tap: str, pooling: str) -> int:
+        shape = self.shapes[tap]
+        if pooling == "flat":
+            return math.prod(shape)
+        if self.place.role == "pixels":
+            return 3 * THUMBNAIL_SIDE**2
+        return shape[-1] * (self.images * grid_side(pooling) ** 2 if len(shape) > 1 and pooling != "mean" else 1)
 
     @property
     def main_widths(self) -> list[int]:
-        return [self.widths[tap] for tap in main_taps(self.shapes)]
+        return [self.width(tap, self.pooling) for tap in main_taps(self.shapes)]
 
 
 Sources = Mapping[Place, Source]

@@ -6,7 +6,7 @@ from typing import Self
 
 from orientprobe.analyses.base import PLACE, Analysis, Row, Source, Sources, paper_split
 from orientprobe.config import Probe, Study, main_taps
-from orientprobe.costs import analysis_cost
+from orientprobe.costs import probe_cost
 from orientprobe.probing.bootstrap import compare
 from orientprobe.probing.periodic import PeriodicErrors, periodic_errors
 from orientprobe.specs import Role
@@ -27,20 +27,20 @@ class Resampling(Analysis):
     result = Traces
     tables = {"interpolation": f"{PLACE} tap source period mae chance difference ci_low ci_high verdict"}
     settings: Probe
+    pooling: str = "flat"
 
     @classmethod
     def plan(cls, source: Source, sources: Sources, config: Study) -> Self | None:
         if not source.place.turned_back:
             return None
-        cost = analysis_cost(source.recipe.frames, source.main_widths, len(PERIODS))
-        return cls(features=source.stored, settings=paper_split(config.probe), cost=cost)
+        cost = probe_cost(source.recipe.frames, source.main_widths, len(PERIODS))
+        return cls(features=source.stored, settings=paper_split(config.probe), pooling=source.pooling, cost=cost)
 
     def run(self, embeddings: Embeddings, results: Path) -> Traces:
         by_tap = {}
-        for tap in main_taps(embeddings.features):
-            found = (
-                periodic_errors(embeddings.features[tap], embeddings.labels, each, self.settings) for each in PERIODS
-            )
+        for tap in main_taps(embeddings.taps):
+            features = embeddings.pooled(tap, self.pooling)
+            found = (periodic_errors(features, embeddings.labels, period, self.settings) for period in PERIODS)
             by_tap[tap] = list(filter(None, found))
         return Traces(by_tap=by_tap)
 
@@ -50,5 +50,5 @@ class Resampling(Analysis):
             for tap, periods in traces.by_tap.items():
                 for each in periods:
                     scores = {"period": each.period, "mae": each.errors.mean(), "chance": each.chance.mean()}
-                    verdict = compare(each.errors, each.chance, each.units, seed)
+                    verdict = compare(each.errors, each.chance, each.units, "random", seed)
                     yield "interpolation", {**place, "tap": tap, "source": role, **scores, **verdict}

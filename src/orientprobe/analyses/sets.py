@@ -1,37 +1,18 @@
-"""What the tables and the report say of a set itself, so that neither needs its frames."""
+"""What the tables say of a set itself."""
 
-import io
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-from PIL import Image
 
 from orientprobe.analyses.base import Analysis, Row, Source, Sources
 from orientprobe.angles import on_circle
-from orientprobe.config import Probe, Study
-from orientprobe.probing.splits import all_folds
+from orientprobe.config import Study
+from orientprobe.probing.splits import arc_folds
 from orientprobe.specs import Role
 from orientprobe.storage.embeddings import Embeddings
 from orientprobe.storage.results import Result
-
-SAMPLES, SAMPLE_SIDE = 12, 256
-
-
-class Sample(Result):
-    angle: float
-    webp: bytes
-
-    @classmethod
-    def of(cls, picture: np.ndarray, angle: float) -> Self:
-        small, buffer = Image.fromarray(picture), io.BytesIO()
-        small.thumbnail((SAMPLE_SIDE, SAMPLE_SIDE))
-        small.save(buffer, "WEBP", quality=90, method=0)
-        return cls(angle=angle, webp=buffer.getvalue())
-
-    def image(self) -> Image.Image:
-        return Image.open(io.BytesIO(self.webp))
 
 
 class Arc(Result):
@@ -49,62 +30,63 @@ class SetDescription(Result):
     condition: str
     period: int | None
     photos: int
+    groups: int  # of photos that are held out together
     frames: int
     width: int
     height: int
     ambiguous_frames: int  # identical to a frame with another label
     arcs: list[Arc]
-    samples: list[Sample]
 
 
 class DescribeSet(Analysis):
     rule = "describe_set"
     result = SetDescription
     tables = {
-        "sets": "set scale kind condition photos frames width height period ambiguous_frames",
+        "sets": "set scale kind condition photos frames width height period ambiguous_frames groups",
         "arcs": "set scale split fold start stop n_test",
     }
     about_sets = True
-    settings: Probe
+    arcs: list[float]
     kind: str
     condition: str
     period: int | None
+    size: tuple[int, int]
+    groups: int
 
     @classmethod
     def plan(cls, source: Source, sources: Sources, config: Study) -> Self | None:
         if source.place.role != "pixels" or source.place.turned_back:
             return None
-        recipe, settings = source.recipe, Probe(arcs=config.probe.arcs)
+        recipe = source.recipe
         return cls(
             features=source.stored,
-            settings=settings,
+            arcs=source.protocol.arcs,
             kind=recipe.kind,
             condition=recipe.condition,
             period=recipe.period,
+            size=recipe.size or (0, 0),
+            groups=len({photo.group for photo in recipe.photos}),
         )
 
     def run(self, embeddings: Embeddings, results: Path) -> SetDescription:
-        labels, same_as, shape = embeddings.labels, embeddings.same_as, embeddings.shapes["pixels"]
-        circle, photos = on_circle(labels.angle), len(set(labels.photo))
+        labels, same_as, circle = embeddings.labels, embeddings.same_as, on_circle(embeddings.labels.angle)
         return SetDescription(
             set=self.features.place.set,
             scale=self.features.place.scale,
             kind=self.kind,
             condition=self.condition,
             period=self.period,
-            photos=photos,
+            photos=len(set(labels.photo)),
+            groups=self.groups,
             frames=len(circle),
-            width=shape[1],
-            height=shape[0],
+            width=self.size[0],
+            height=self.size[1],
             ambiguous_frames=int(np.isin(same_as, same_as[circle != circle[same_as]]).sum()),
             arcs=[
                 Arc(split=fold.split, fold=fold.number, start=fold.arc[0], stop=fold.arc[1], n_test=len(fold.test))
-                for fold in all_folds(labels.angle, labels.photo, self.settings)
+                for width in self.arcs
+                for fold in arc_folds(labels.angle, labels.photo, width)
                 if fold.arc
-            ],
-            samples=[
-                Sample.of(embeddings.features["pixels"].read(slice(row, row + 1)).reshape(shape), labels.angle[row])
-                for row in sample_rows(len(circle), photos)
             ],
         )
 
@@ -113,12 +95,3 @@ class DescribeSet(Analysis):
         yield "sets", dict(found["pixels"])
         for arc in found["pixels"].arcs:
             yield "arcs", {**place, **dict(arc)}
-
-
-def sample_rows(frames: int, photos: int) -> list[int]:
-    steps = np.arange(count := min(SAMPLES, frames))
-    rows = steps * frames // count
-    if photos >= count:  # step through the photos and the angles together
-        each = frames // photos
-        rows = rows // each * each + steps * each // count
-    return rows.clip(max=frames - 1).tolist()

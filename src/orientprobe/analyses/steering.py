@@ -10,7 +10,7 @@ from orientprobe.analyses.base import PLACE, Analysis, Row, Source, Sources, pap
 from orientprobe.config import Probe, Study
 from orientprobe.costs import analysis_cost
 from orientprobe.probing.probe import fit_folds
-from orientprobe.probing.splits import photo_folds, random_fold
+from orientprobe.probing.splits import numbered, photo_folds, random_fold
 from orientprobe.probing.steering import Steered, SteeredPair, Steps, steering_effect, steering_plan
 from orientprobe.storage.embeddings import Embeddings
 
@@ -28,25 +28,27 @@ class Directions(Analysis):
     seed: int
     tap: str
     pairs: int
+    groups: dict[str, str] = {}
 
     @classmethod
     def plan(cls, source: Source, sources: Sources, config: Study) -> Self | None:
         place, steering, folds = source.place, config.steering, config.probe.photo_folds
         if place.role != "trained" or place.turned_back or place.set not in config.models[place.model].steer:
             return None
-        width = source.widths.get(steering.tap, 0)
+        width = source.width(steering.tap, "flat") if source.shapes else 0
         return cls(
             features=source.stored,
             settings=paper_split(config.probe).model_copy(update={"photo_folds": folds}),
             seed=config.seed,
             tap=steering.tap,
             pairs=steering.pairs,
+            groups=source.recipe.groups(),
             cost=analysis_cost(source.recipe.frames, [width], 2 * folds, held_bytes=100 + 80 * folds),
         )
 
     def run(self, embeddings: Embeddings, results: Path) -> Steps:
         labels, features = embeddings.labels, embeddings.features[self.tap]
-        folds = photo_folds(labels.angle, labels.photo, self.settings)
+        folds = photo_folds(labels.angle, numbered(labels.photo, self.groups)[2], self.settings)
         probes = fit_folds(features, labels.angle, folds or [random_fold(labels.angle, labels.photo, self.settings)])
         return steering_plan(features, labels, probes, self.pairs, self.seed)
 

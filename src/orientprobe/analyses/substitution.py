@@ -47,7 +47,7 @@ class Substitution(Analysis):
     @classmethod
     def plan(cls, source: Source, sources: Sources, config: Study) -> Self | None:
         asked = config.sets[source.place.set].substitution
-        if source.place.turned_back or not asked:
+        if source.place.turned_back or not (asked and source.protocol.substitution):
             return None
         labels = source.recipe.labels()
         try:
@@ -67,7 +67,7 @@ class Substitution(Analysis):
     def run(self, embeddings: Embeddings, results: Path) -> Substituted:
         angle, by_tap = embeddings.labels.angle, {}
         fold = random_fold(angle, embeddings.labels.photo, self.settings)
-        for tap in main_taps(embeddings.features):
+        for tap in main_taps(embeddings.taps):
             features = embeddings.features[tap]
             weights = primal_weights(features, fit_folds(features, angle, [fold])[0])
             targets = {angle[row]: features[row] for row in self.target_rows}

@@ -1,6 +1,5 @@
 """One set's probe, tested on other sets (the paper's background study)."""
 
-import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Self
@@ -10,12 +9,13 @@ import numpy as np
 from orientprobe.analyses.base import Analysis, Row, Source, Sources, open_stored, paper_split, tap_for
 from orientprobe.angles import wrap
 from orientprobe.config import Probe, Study, main_taps
-from orientprobe.costs import analysis_cost
+from orientprobe.costs import probe_cost
 from orientprobe.errors import StudyError
-from orientprobe.probing.splits import random_fold, random_test_rows, unseen_rows
+from orientprobe.probing.splits import fold_numbers, numbered, photo_folds, random_fold, random_test_rows, unseen_rows
 from orientprobe.probing.transfer import Transfer, Transferred
 from orientprobe.specs import Role, Stored
-from orientprobe.storage.embeddings import Embeddings
+from orientprobe.stimuli.duplicates import components
+from orientprobe.storage.embeddings import Embeddings, Labels, check_same_twin
 from orientprobe.storage.results import Result
 
 _PAIR = "model scale tap source train test"
@@ -24,6 +24,8 @@ _PAIR = "model scale tap source train test"
 class Transfers(Result):
     by_tap: dict[str, dict[str, Transferred]]  # and by the set tested on
     periods: dict[str, int | None]
+    split: str
+    pooling: str
 
 
 class TransferAnalysis(Analysis):
@@ -31,12 +33,17 @@ class TransferAnalysis(Analysis):
     result = Transfers
     tables = {
         "transfer": f"{_PAIR} n_test mae mae_foreground mae_period mae_pixels mae_foreground_pixels "
-        "mae_untrained mae_foreground_untrained",
-        "transfer_predictions": f"{_PAIR} angle predicted foreground_angle foreground_predicted",
+        "mae_untrained mae_foreground_untrained split pooling",
+        "transfer_predictions": f"{_PAIR} angle predicted foreground_angle foreground_predicted photo",
     }
     settings: Probe
     tests: list[Stored]
     periods: dict[str, int | None]  # of each set's pattern
+    pooling: str = "flat"
+    many_photos: bool = False
+    groups: dict[str, str] = {}
+    # If photos are held out: for each set and each of its photos, the training set's photos that it is related to.
+    relatives: dict[str, dict[str, list[str]]] = {}
 
     @property
     def inputs(self) -> list[Stored]:
@@ -51,31 +58,52 @@ class TransferAnalysis(Analysis):
         # A control is left out where it was not computed, or where its frames differ in size.
         tests = [sources[each] for name in named if (each := place.but(set=name)) in sources]
         if place.role == "pixels":
-            tests = [test for test in tests if test.shapes == source.shapes]
+            tests = [test for test in tests if source.pooling in test.protocol.poolings]
+            tests = [test for test in tests if test.shapes == source.shapes or source.pooling != "flat"]
         if place.turned_back or not tests:
             return None
+        by_photo = len({photo.group for photo in source.recipe.photos}) > 1
         for test in tests if place.role == "trained" else ():
-            _check_pair(source, test, config.probe)
+            _check_pair(source, test, config.probe, by_photo)
+        folds = config.probe.photo_folds if by_photo else 1
         return cls(
             features=source.stored,
-            settings=paper_split(config.probe),
+            settings=paper_split(config.probe).model_copy(update={"photo_folds": folds} if by_photo else {}),
             tests=[test.stored for test in tests],
             periods={each.place.set: each.recipe.period for each in (source, *tests)},
-            cost=analysis_cost(source.recipe.frames, source.main_widths, 3 + len(tests), held_bytes=120),
+            pooling=source.pooling,
+            many_photos=source.protocol.many_photos,
+            groups=source.recipe.groups(),
+            relatives={test.place.set: _relatives(source, test) for test in tests if by_photo},
+            cost=probe_cost(source.recipe.frames, source.main_widths, folds * (3 + len(tests)), held_bytes=120 * folds),
         )
 
     def run(self, embeddings: Embeddings, results: Path) -> Transfers:
         labels = embeddings.labels
+        if self.relatives:
+            group = numbered(labels.photo, self.groups)[2]
+            folds = photo_folds(labels.angle, group, self.settings, self.many_photos)
+            fold_of_photo = dict(zip(labels.photo.tolist(), fold_numbers(group, self.settings).tolist(), strict=True))
+        else:
+            folds = [random_fold(labels.angle, labels.photo, self.settings)]
+
+        def fold_of(name: str, test: Labels) -> np.ndarray:
+            if self.relatives:
+                return _unrelated_folds(test.photo, self.relatives.get(name, {}), fold_of_photo, len(folds))
+            unseen = unseen_rows(labels.angle[folds[0].train], test.angle)
+            return np.where(np.isin(np.arange(len(test.angle)), unseen), 0, -1)
+
         by_tap: dict[str, dict[str, Transferred]] = {}
-        fold = random_fold(labels.angle, labels.photo, self.settings)
-        for tap in main_taps(embeddings.features):
-            transfer = Transfer(embeddings.features[tap], labels, fold, self.periods[self.features.place.set])
+        for tap in main_taps(embeddings.taps):
+            period = self.periods[self.features.place.set]
+            transfer = Transfer(embeddings.pooled(tap, self.pooling), labels, folds, period)
             by_set = by_tap[tap] = {}
             for stored in self.inputs:
                 with open_stored(stored, results) as test:
-                    _check_same_model(embeddings, test)
-                    by_set[stored.place.set] = transfer.test(test.features[tap], test.labels)
-        return Transfers(by_tap=by_tap, periods=self.periods)
+                    check_same_twin(embeddings, test)
+                    tested = fold_of(stored.place.set, test.labels)
+                    by_set[stored.place.set] = transfer.test(test.pooled(tap, self.pooling), test.labels, tested)
+        return Transfers(by_tap=by_tap, periods=self.periods, split=folds[0].split, pooling=self.pooling)
 
     @classmethod
     def rows(cls, place: Mapping[str, str], found: Mapping[Role, Transfers], seed: int) -> Iterator[Row]:
@@ -94,13 +122,39 @@ class TransferAnalysis(Analysis):
                         suffix = "" if role == "trained" else f"_{role}"
                         scores[f"mae{suffix}"] = mae(each.predicted, each.angle)
                         scores[f"mae_foreground{suffix}"] = mae(each.foreground_predicted, each.foreground_angle)
-                yield "transfer", {**where, **scores}
+                yield "transfer", {**where, **scores, **found["trained"].model_dump(include={"split", "pooling"})}
                 yield "transfer_predictions", {**where, **dict(trained)}
 
 
-def _check_pair(train: Source, test: Source, settings: Probe) -> None:
+def _unrelated_folds(
+    photos: np.ndarray, relatives: Mapping[str, list[str]], fold_of_photo: Mapping[str, int], folds: int
+) -> np.ndarray:
+    """For each frame, the fold whose probe saw no relative of its photo, or -1. A stranger can go to any."""
+    chosen = {}
+    for index, photo in enumerate(dict.fromkeys(photos.tolist())):
+        related = {fold_of_photo[each] for each in relatives.get(photo, [photo]) if each in fold_of_photo}
+        chosen[photo] = -1 if len(related) > 1 else related.pop() if related else index % folds
+    return np.array([chosen[photo] for photo in photos.tolist()])
+
+
+def _relatives(train: Source, test: Source) -> dict[str, list[str]]:
+    """For each test photo that has any, a training photo of each group that it shares a name or a picture with."""
+    numbers = components([*train.recipe.photos, *test.recipe.photos])
+    by_component: dict[int, dict[str, str]] = {}
+    for number, photo in zip(numbers, train.recipe.photos, strict=False):
+        by_component.setdefault(number, {}).setdefault(photo.group, photo.name)
+    tested = zip(numbers[len(train.recipe.photos) :], test.recipe.photos, strict=True)
+    return {photo.name: list(by_component[number].values()) for number, photo in tested if number in by_component}
+
+
+def _check_pair(train: Source, test: Source, settings: Probe, by_photo: bool) -> None:
     names = train.place.set, test.place.set
-    for tap in main_taps(train.shapes) if test.shapes else ():
+    if train.pooling not in test.protocol.poolings:
+        raise StudyError(
+            f"transfer: {names[0]} is probed on '{train.pooling}' features, and {names[1]} has none. "
+            f"Set 'pooling: [mean, grid2]' under 'probe', so that both have the same."
+        )
+    for tap in main_taps(train.shapes) if test.shapes and train.pooling == "flat" else ():
         first, second = (" × ".join(map(str, each.shapes[tap])) for each in (train, test))
         if first != second:
             raise StudyError(
@@ -109,15 +163,7 @@ def _check_pair(train: Source, test: Source, settings: Probe) -> None:
                 "Give both sets one 'size'."
             )
     angle = train.recipe.labels().angle
-    if not len(unseen_rows(np.delete(angle, random_test_rows(angle, settings)), test.recipe.labels().angle)):
+    if not by_photo and not len(
+        unseen_rows(np.delete(angle, random_test_rows(angle, settings)), test.recipe.labels().angle)
+    ):
         raise StudyError(f"transfer: {names[0]} trains on every angle of {names[1]}. Give both the same 'angles'.")
-
-
-def _check_same_model(train: Embeddings, test: Embeddings) -> None:
-    """One seed need not give one twin under another version of torch or transformers."""
-    samples = [json.loads(each.attributes["twin_sample"]) for each in (train, test) if "twin_sample" in each.attributes]
-    if len(samples) == 2 and not np.allclose(samples[0], samples[1], rtol=0.02):
-        raise StudyError(
-            f"{train.file.filename} and {test.file.filename} come from different untrained twins, which different "
-            "versions of torch or transformers drew. Delete the older file, and run again."
-        )

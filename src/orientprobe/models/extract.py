@@ -9,6 +9,7 @@ import numpy as np
 
 from orientprobe.models.batching import Feed, Prepared
 from orientprobe.models.outgoing import Outgoing
+from orientprobe.models.pooling import Pooler
 from orientprobe.models.runner import Images, Runner
 from orientprobe.models.taps import resolve_taps
 from orientprobe.stimuli.frames import Frames
@@ -19,17 +20,24 @@ BATCHES_WAITING = 2  # for the disk
 
 
 def extract(
-    runner: Runner, frames: Frames, tap_names: Sequence[str], path: Path, settings: str, batch_size: int | None = None
+    runner: Runner,
+    frames: Frames,
+    tap_names: Sequence[str],
+    path: Path,
+    settings: str,
+    batch_size: int | None = None,
+    poolings: Sequence[str] = ("flat",),
 ) -> None:
     """`settings` stands for all that the features depend on. Only a partial file with the same is resumed."""
     taps = resolve_taps(runner.family, runner.model, tap_names)
+    pool = Pooler(runner, frames.size, taps, poolings)
     sample: dict[str, np.ndarray] = {}
 
     def prime(images: Images) -> None:
-        sample.update(Outgoing(runner.prime(images, taps)).arrays())
+        sample.update(Outgoing(pool(runner.prime(images, taps))).arrays())
 
     def encode(batch: list[Prepared]) -> Outgoing:
-        return Outgoing(runner.features([frame.images for frame in batch], taps))
+        return Outgoing(pool(runner.features([frame.images for frame in batch], taps)))
 
     feed = Feed(runner, frames, prime)
     feed.prime(0)

@@ -1,5 +1,6 @@
 """Learns a model's shapes from its small files, and proves that our batching suits it."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from orientprobe.errors import StudyError
 from orientprobe.facts import Architecture, Shapes, View
 from orientprobe.model_specs import Setup
 from orientprobe.models.families import Family
+from orientprobe.models.geometry import token_positions
 from orientprobe.models.loading import empty_model, load_model, vision_names
 from orientprobe.models.runner import Runner, chat_text
 from orientprobe.models.taps import Tap, blocks_of, resolve_taps
@@ -84,12 +86,27 @@ def describe_view(family: Family, folder: Path, facts: Architecture, view: View)
                 raise StudyError(f"taps: '{name}' needs a chat template, which this checkpoint lacks. Remove the tap.")
             width = getattr(tap.module, "out_features", facts.language_width)
             shapes[name] = [width] if tap.place == "last_token" else [image_tokens, width]
+    # Taps of one place and shape share the answer, which can take a pass through the tower.
+    kinds = {name: (tap.place, *shapes[name]) for name, tap in wanted.items()}
+    examples = {kind: name for name, kind in kinds.items()}
+    has_grid = {kind: _has_grid(runner, view, name, wanted[name], shapes[name]) for kind, name in examples.items()}
     return Shapes(
+        gridless=[name for name, kind in kinds.items() if not has_grid[kind]],
         shapes={name: shapes[name] for name in wanted},
         needs_language=any(name not in vision for name in wanted),
         tokens_encoded=round(share_encoded * np.prod(shapes["vision.0"][:-1])),
         prompt_tokens=prompt_tokens,
     )
+
+
+def _has_grid(runner: Runner, view: View, name: str, tap: Tap, shape: list[int]) -> bool:
+    if tap.place == "last_token":
+        return True
+    try:
+        token_positions(runner, view.size, name, tap, math.prod(shape[:-1]) // view.images)
+    except (StudyError, AttributeError, RuntimeError):
+        return False
+    return True
 
 
 def _stand_in_weights(family: Family, model: nn.Module, taps: Mapping[str, Tap]) -> None:

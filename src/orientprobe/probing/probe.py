@@ -1,46 +1,26 @@
 """The paper's section 4: standardise, fit ridge regressions for the sine and cosine, and take atan2."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from orientprobe.angles import from_plane, on_circle, to_plane, wrap
-from orientprobe.config import MAX_FRAMES
+from orientprobe.config import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH
 from orientprobe.config import Probe as ProbeSettings
 from orientprobe.errors import StudyError
+from orientprobe.probing.fitted import Probe, Weights
 from orientprobe.probing.gram import Blocks, Standardiser, block_width, gram_matrices, scan, workers
+from orientprobe.probing.primal import fit_primal
 from orientprobe.probing.ridge import Ridge
 from orientprobe.probing.splits import Fold, random_test_rows
 from orientprobe.storage.features import as_floats, as_matrix
 
+NOT_FINITE = "The features hold NaN or infinity. Compute them again, in float32 if need be."
 GRAM_BYTES = 2**29  # folds beyond this wait for another pass
 ROUNDING_LIMIT = 0.003  # degrees, as a standard deviation, that float32 may cost a prediction
-
-
-@dataclass(frozen=True)
-class Probe:
-    """A fitted probe. Arrays over test rows follow the order of `fold.test`."""
-
-    fold: Fold
-    points: np.ndarray  # [test] predicted cos + i sin
-    errors: np.ndarray  # [test] predicted − true, within ±180°
-    alpha_sin: float
-    alpha_cos: float
-    dual: np.ndarray  # [train] complex, like `points`
-    intercept: complex
-    shuffled: np.ndarray  # [shuffles, test] predicted angles after shuffling the training labels
-    most_alike: np.ndarray  # [test] the training row with the closest features
-
-    @property
-    def predicted(self) -> np.ndarray:
-        return from_plane(self.points)
-
-    @property
-    def mae(self) -> float:
-        return float(np.abs(self.errors).mean())
 
 
 def fit_probe(features: Any, angles: ArrayLike, test: ArrayLike | None = None) -> Probe:
@@ -58,8 +38,10 @@ def fit_probe(features: Any, angles: ArrayLike, test: ArrayLike | None = None) -
         )
     if not np.isfinite(labels).all():
         raise StudyError("angles holds NaN or infinity. Drop those frames.")
-    if len(labels) > MAX_FRAMES:
-        raise StudyError(f"{len(labels):,} frames is past the limit of {MAX_FRAMES:,}. Use fewer.")
+    if len(labels) > MAX_FLAT_FRAMES and features.shape[1] > MAX_POOLED_WIDTH:
+        raise StudyError(
+            f"More than {MAX_FLAT_FRAMES:,} frames may have at most {MAX_POOLED_WIDTH:,} features. Average the tokens."
+        )
     every = np.arange(len(labels))
     try:
         rows = random_test_rows(labels, ProbeSettings()) if test is None else np.atleast_1d(every[np.asarray(test)])
@@ -74,10 +56,21 @@ def fit_probe(features: Any, angles: ArrayLike, test: ArrayLike | None = None) -
 def fit_folds(
     features: Any, angles: np.ndarray, folds: Sequence[Fold], shuffles: int = 0, seed: int = 0
 ) -> list[Probe]:
-    """One probe a fold. The folds share a pass over the features.
+    """One probe a fold, from whichever solver is cheaper. The folds share a pass over the features."""
+    frames, columns = features.shape
+    # The dual solver leaves out each group in turn to choose alpha, which small sets are worth the time for.
+    if frames <= MAX_FLAT_FRAMES and not (frames > max(columns, 1000) and all(fold.many_photos for fold in folds)):
+        return _fit_dual(features, angles, folds, shuffles, seed)
+    # Only folds of photos have their parts in common. Others would each multiply the sums that are kept.
+    passes = (list(group) for _, group in groupby(folds, key=lambda fold: fold.parts is not None or id(fold)))
+    try:
+        return [probe for each in passes for probe in fit_primal(features, angles, each, shuffles, seed)]
+    except FloatingPointError:
+        raise StudyError(NOT_FINITE) from None
 
-    Large inputs are multiplied in float32. A fold whose predictions that rounding could move is redone in float64.
-    """
+
+def _fit_dual(features: Any, angles: np.ndarray, folds: Sequence[Fold], shuffles: int, seed: int) -> list[Probe]:
+    """Large inputs are multiplied in float32. Where that rounding could move a prediction, a fold is redone."""
     frames, columns = features.shape
     precisions = [np.float32, np.float64] if columns > max(4 * frames, 20_000) else [np.float64]
     at_once = max(1, GRAM_BYTES // (8 * frames**2 * workers(frames)))
@@ -85,7 +78,8 @@ def fit_folds(
     for precision in precisions:
         waiting = [index for index in range(len(folds)) if index not in probes]
         # Rounding errors average out over the blocks. On real features this is 1.5 times what they come to.
-        rounding = 1.5 * np.finfo(np.float32).eps / np.sqrt(columns / block_width(frames)) * (precision is np.float32)
+        single_rounding = 1.5 * np.finfo(np.float32).eps / np.sqrt(columns / block_width(frames))
+        rounding = single_rounding if precision is np.float32 else 0
         for start in range(0, len(waiting), at_once):
             batch = waiting[start : start + at_once]
             try:
@@ -97,7 +91,7 @@ def fit_folds(
                     probes[index] = probe
             del grams, gram
     if len(probes) < len(folds):
-        raise StudyError("The features hold NaN or infinity. Compute them again, in float32 if need be.")
+        raise StudyError(NOT_FINITE)
     return [probes[index] for index in range(len(folds))]
 
 
@@ -107,8 +101,8 @@ def _solve(gram: np.ndarray, angles: np.ndarray, fold: Fold, shuffles: int, seed
         return None
     random = np.random.default_rng(seed)
     labels = to_plane(angles[fold.train])
-    # Complex [train, k] viewed as real [train, 2k]: the cosine and sine of the labels, then of each shuffle.
-    targets = np.stack([labels, *(random.permutation(labels) for _ in range(shuffles))], axis=1).view(float)
+    # Complex [train, k] viewed as real [train, 2k]: the cosine and sine of θ, of 2θ, then of each shuffle.
+    targets = np.stack([labels, labels**2, *(random.permutation(labels) for _ in range(shuffles))], axis=1).view(float)
     ridge = Ridge(gram, fold.train, fold.test)
     alphas = ridge.choose_alphas(targets, fold.groups)
     dual = ridge.dual(targets, alphas)
@@ -121,44 +115,22 @@ def _solve(gram: np.ndarray, angles: np.ndarray, fold: Fold, shuffles: int, seed
     return Probe(
         fold=fold,
         points=points[:, 0],
+        doubled=points[:, 1],
         errors=wrap(from_plane(points[:, 0]) - angles[fold.test]),
         alpha_cos=float(alphas[0]),
         alpha_sin=float(alphas[1]),
         dual=dual[:, 0] + 1j * dual[:, 1],
         intercept=complex(labels.mean()),
-        shuffled=from_plane(points[:, 1:].T),
+        shuffled=from_plane(points[:, 2:].T),
         most_alike=fold.train[distances.argmin(axis=1)],
     )
 
 
-@dataclass(frozen=True)
-class Weights:
-    """A probe in terms of the features: cos + i sin = intercept + Σ standardised · (x − mean) · scale."""
-
-    standardised: np.ndarray  # [features] complex
-    scale: np.ndarray  # [features] 1 / deviation, and 0 where the training rows are constant
-    mean: np.ndarray
-    intercept: complex
-
-    @property
-    def raw(self) -> np.ndarray:
-        return self.standardised * self.scale
-
-    def read(self, features: Any) -> np.ndarray:
-        """[frames]: the predicted cos + i sin for any features of the same width."""
-        raw = self.raw.view(float).reshape(-1, 2)
-
-        def accumulate(blocks: Blocks) -> np.ndarray:
-            total = np.zeros((features.shape[0], 2))
-            for columns, stored in blocks:
-                total += (as_floats(stored) - self.mean[columns]) @ raw[columns]
-            return total
-
-        return np.sum(scan(features, accumulate), axis=0).view(complex)[:, 0] + self.intercept
-
-
 def primal_weights(features: Any, probe: Probe) -> Weights:
     """A second pass, for the analyses that need a weight for each feature."""
+    if probe.weights:
+        return probe.weights
+    assert probe.dual is not None
     frames, width = features.shape
     train = probe.fold.train
     standardise = Standardiser(frames, [train], np.float64)

@@ -1,6 +1,7 @@
 """Which frames a probe trains on, and which it is tested on. docs/method.md says what each split shows."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,10 @@ from orientprobe.angles import covered_arc, on_circle, wrap
 from orientprobe.config import Probe as ProbeSettings
 from orientprobe.config import Substitution
 from orientprobe.errors import StudyError
+from orientprobe.protocol import Protocol
 
 MOST_ARCS = 6
+INNER_PARTS = 4  # of the training rows, on which the primal solver chooses alpha
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,23 @@ class Fold:
     groups: np.ndarray  # one a training row; rows of a group are left out together to choose alpha
     number: int = 0
     arc: tuple[float, float] | None = None
+    parts: np.ndarray | None = None  # one a training row: unions of groups that the folds of a split have in common
+    many_photos: bool = False
+
+    def inner_parts(self, seed: int) -> np.ndarray:
+        if self.parts is not None:
+            return self.parts
+        groups = _codes(self.groups)
+        return np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % INNER_PARTS
 
 
 def _codes(*columns: np.ndarray) -> np.ndarray:
     """One integer for each distinct combination of the columns."""
-    coded = np.stack([np.unique(column, return_inverse=True)[1] for column in columns], axis=1)
-    return np.unique(coded, axis=0, return_inverse=True)[1].ravel()
+    codes = np.zeros(len(columns[0]), int)
+    for column in columns:
+        distinct, number = np.unique(column, return_inverse=True)
+        codes = codes * len(distinct) + number
+    return np.unique(codes, return_inverse=True)[1]
 
 
 def random_test_rows(angle: np.ndarray, settings: ProbeSettings) -> np.ndarray:
@@ -73,27 +87,39 @@ def _blocks(photo: np.ndarray, block: np.ndarray, position: np.ndarray) -> np.nd
     return groups if groups.max() else _codes(position)
 
 
-def photo_folds(angle: np.ndarray, photo: np.ndarray, settings: ProbeSettings) -> list[Fold]:
-    """Each photo is tested once, by a probe that never saw it."""
-    photos = _codes(photo)
-    if not photos.max():
-        return []
-    count = min(settings.photo_folds, photos.max() + 1)
-    fold_of = np.random.RandomState(settings.seed).permutation(photos.max() + 1)[photos] % count
-    folds = []
-    for number in range(count):
+def fold_numbers(group: np.ndarray, settings: ProbeSettings) -> np.ndarray:
+    """For each frame, the fold that tests its group."""
+    groups = _codes(group)
+    return np.random.RandomState(settings.seed).permutation(groups.max() + 1)[groups] % settings.photo_folds
+
+
+def photo_folds(angle: np.ndarray, group: np.ndarray, settings: ProbeSettings, many_photos: bool = False) -> list[Fold]:
+    """Each group of photos is tested once, by a probe that never saw it."""
+    codes, fold_of, folds = _codes(group), fold_numbers(group, settings), []
+    count = fold_of.max() + 1
+    for number in range(count if count > 1 else 0):
         train, test = np.flatnonzero(fold_of != number), np.flatnonzero(fold_of == number)
-        groups, circle = photos[train], on_circle(angle[train])
-        if len(np.unique(groups)) == 1:
-            groups = _blocks(groups, circle // 30, circle)
-        if len(np.unique(groups)) > 1:
-            folds.append(Fold("photo", train, test, groups, number))
+        groups = codes[train]
+        if not np.ptp(groups):
+            groups = _blocks(groups, on_circle(angle[train]) // 30, on_circle(angle[train]))
+        parts = (fold_of[train] - number - 1) % count % INNER_PARTS if count > 2 else None
+        if np.ptp(groups):
+            folds.append(Fold("photo", train, test, groups, number, parts=parts, many_photos=many_photos))
     return folds
 
 
-def all_folds(angle: np.ndarray, photo: np.ndarray, settings: ProbeSettings) -> list[Fold]:
+def all_folds(angle: np.ndarray, photo: np.ndarray, settings: Protocol, group: np.ndarray | None = None) -> list[Fold]:
+    by_angle = [random_fold(angle, photo, settings)] if settings.by_angle else []
     arcs = [fold for width in settings.arcs for fold in arc_folds(angle, photo, width)]
-    return [random_fold(angle, photo, settings), *arcs, *photo_folds(angle, photo, settings)]
+    return [*by_angle, *arcs, *photo_folds(angle, photo if group is None else group, settings, settings.many_photos)]
+
+
+def numbered(photo: np.ndarray, groups: Mapping[str, str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The photos' names in order, each frame's place among them, and a number for each frame's group."""
+    names = sorted(set(photo.tolist()))
+    place = {name: index for index, name in enumerate(names)}
+    number = np.array([place[name] for name in photo.tolist()])
+    return np.array(names), number, _codes(np.array([groups.get(name, name) for name in names]))[number]
 
 
 def unseen_rows(trained_angles: np.ndarray, angles: np.ndarray) -> np.ndarray:

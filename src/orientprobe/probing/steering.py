@@ -7,7 +7,8 @@ import numpy as np
 
 from orientprobe.angles import to_plane, wrap
 from orientprobe.probing.bootstrap import estimate
-from orientprobe.probing.probe import Probe, primal_weights
+from orientprobe.probing.fitted import Probe
+from orientprobe.probing.probe import primal_weights
 from orientprobe.storage.embeddings import Labels
 from orientprobe.storage.results import Array, Result
 

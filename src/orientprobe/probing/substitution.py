@@ -11,8 +11,9 @@ import numpy as np
 
 from orientprobe.angles import from_plane
 from orientprobe.hardware import threads
+from orientprobe.probing.fitted import Weights
 from orientprobe.probing.gram import select_columns
-from orientprobe.probing.probe import Weights, fit_folds
+from orientprobe.probing.probe import fit_folds
 from orientprobe.probing.splits import Fold
 from orientprobe.storage.results import Array, Result
 

@@ -1,18 +1,21 @@
 """A probe trained on one set and tested on another (the paper's background study, section 8.3)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from orientprobe.angles import from_plane
-from orientprobe.probing.probe import Weights, fit_folds, primal_weights
-from orientprobe.probing.splits import Fold, unseen_rows
+from orientprobe.probing.fitted import Weights
+from orientprobe.probing.probe import fit_folds, primal_weights
+from orientprobe.probing.splits import Fold
 from orientprobe.storage.embeddings import Labels
 from orientprobe.storage.results import Array, Result
 
 
 class Transferred(Result):
     angle: Array
+    photo: Array
     predicted: Array
     foreground_angle: Array
     foreground_predicted: Array
@@ -20,34 +23,39 @@ class Transferred(Result):
 
 
 class Transfer:
-    """Probes for the label θ, as in the paper, for the foreground's true angle, and for θ modulo a pattern's period."""
+    """Probes for the label θ, as in the paper, for the foreground's true angle, and for θ modulo a pattern's period.
 
-    def __init__(self, features: Any, labels: Labels, fold: Fold, period: float | None = None) -> None:
-        def fit(angles: np.ndarray) -> Weights:
-            return primal_weights(features, fit_folds(features, angles, [fold])[0])
+    There is one of each for each fold.
+    """
 
-        self.trained_angles, self.stretch = labels.angle[fold.train], 360 / (period or 360)
+    def __init__(self, features: Any, labels: Labels, folds: Sequence[Fold], period: float | None = None) -> None:
+        def fit(angles: np.ndarray) -> list[Weights]:
+            return [primal_weights(features, probe) for probe in fit_folds(features, angles, folds)]
+
+        self.stretch = 360 / (period or 360)
         self.for_label = fit(labels.angle)
         self.for_period = fit(labels.angle * self.stretch) if period else self.for_label
-        self.for_foreground: Weights | None = self.for_label
+        self.for_foreground = self.for_label
         if not np.array_equal(labels.foreground_angle, labels.angle):
             # If the foreground never turns, there is nothing to learn of it.
-            self.for_foreground = fit(labels.foreground_angle) if np.ptp(labels.foreground_angle) else None
+            self.for_foreground = fit(labels.foreground_angle) if np.ptp(labels.foreground_angle) else []
 
-    def test(self, features: Any, labels: Labels) -> Transferred:
-        """Predictions for the frames whose label the probe did not train on."""
-        rows = unseen_rows(self.trained_angles, labels.angle)
-        predicted = from_plane(self.for_label.read(features)[rows])
+    def test(self, features: Any, labels: Labels, fold_of: np.ndarray) -> Transferred:
+        """`fold_of` has, for each frame, the fold whose probes may be tested on it, or -1."""
+        rows = np.flatnonzero(fold_of >= 0)
 
-        def read(weights: Weights | None) -> np.ndarray:
-            if weights is None:
-                return np.full(len(rows), np.nan)
-            return predicted if weights is self.for_label else from_plane(weights.read(features)[rows])
+        def read(weights_by_fold: list[Weights]) -> np.ndarray:
+            angles = np.full(len(fold_of), np.nan)
+            for number, weights in enumerate(weights_by_fold):
+                angles = np.where(fold_of == number, from_plane(weights.read(features)), angles)
+            return angles[rows]
 
+        predicted = read(self.for_label)
         return Transferred(
             angle=labels.angle[rows],
+            photo=labels.photo[rows],
             predicted=predicted,
             foreground_angle=labels.foreground_angle[rows],
-            foreground_predicted=read(self.for_foreground),
-            period_predicted=read(self.for_period) / self.stretch,
+            foreground_predicted=predicted if self.for_foreground is self.for_label else read(self.for_foreground),
+            period_predicted=predicted if self.for_period is self.for_label else read(self.for_period) / self.stretch,
         )

@@ -3,22 +3,33 @@
 import base64
 import io
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from orientprobe.analyses.sets import SetDescription
 from orientprobe.hardware import threads
-from orientprobe.report import probe_plots, study_plots
-from orientprobe.report.style import SETTINGS, Tables, main_rows, set_label, sound_rows, swept_rows, tap_label
+from orientprobe.report import photo_plots, probe_plots, study_plots
+from orientprobe.report.samples import upright
+from orientprobe.report.style import (
+    SETTINGS,
+    Tables,
+    main_rows,
+    main_tap_rows,
+    set_label,
+    sound_rows,
+    swept_rows,
+    tap_label,
+)
+from orientprobe.stimuli.recipe import Recipe
 
 DPI = 120
+EXTREME_PHOTOS = 6
 
 
 class Wanted(NamedTuple):
@@ -37,10 +48,10 @@ class Drawn(NamedTuple):
     height: int
 
 
-def draw_figures(tables: Tables, sets: Sequence[SetDescription], folder: Path) -> list[Drawn]:
+def draw_figures(tables: Tables, recipes: Mapping[tuple[str, str], Recipe], folder: Path) -> list[Drawn]:
     shutil.rmtree(folder, ignore_errors=True)  # a removed model's figures go too
     with ProcessPoolExecutor(threads()) as pool:
-        return list(pool.map(partial(_save, folder), _wanted(tables, sets)))
+        return list(pool.map(partial(_save, folder), _wanted(tables, recipes)))
 
 
 def _save(folder: Path, wanted: Wanted) -> Drawn:
@@ -62,16 +73,17 @@ def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
     return table
 
 
-def _wanted(tables: Tables, sets: Sequence[SetDescription]) -> Iterator[Wanted]:
+def _wanted(tables: Tables, recipes: Mapping[tuple[str, str], Recipe]) -> Iterator[Wanted]:
     probes = main_rows(tables["probes"])
-    predictions = main_rows(_where(tables["predictions"], source="trained", split="random"))
+    predictions = main_rows(tables["predictions"])
     yield Wanted("overview", "overview", "Overview", partial(probe_plots.overview, sound_rows(probes, tables["sets"])))
-    for described in sets:
-        place = {"set": described.set, "scale": described.scale}
+    for (name, scale), recipe in recipes.items():
+        place = {"set": name, "scale": scale}
+        yield from _photo_figures(tables, place, recipe)
         scores, predicted = _where(probes, **place), _where(predictions, **place)
         curves, frames = _where(tables["substitution"], **place), _where(tables["answer_frames"], **place)
         options = {
-            "stimuli": (True, partial(probe_plots.collage, described)),
+            "stimuli": (True, partial(probe_plots.collage, recipe)),
             "probes": (len(predicted), partial(probe_plots.predicted_against_true, predicted)),
             "errors": (len(predicted), partial(probe_plots.error_distribution, predicted)),
             "arcs": (scores.split.str.startswith("arc").any(), partial(probe_plots.error_against_arc, scores)),
@@ -100,6 +112,28 @@ def _wanted(tables: Tables, sets: Sequence[SetDescription]) -> Iterator[Wanted]:
         if len(pairs := _where(tables["steering_pairs"], **place)):
             yield Wanted("steering", file, title, partial(study_plots.steering, pairs))
     yield from _transfer_figures(tables)
+
+
+def _photo_figures(tables: Tables, place: Mapping[str, str], recipe: Recipe) -> Iterator[Wanted]:
+    def wanted(name: str, title: str, draw: Callable[..., Figure], *given: Any) -> Wanted:
+        file = "{set}@{scale}@".format(**place) + name
+        return Wanted("photos", file, f"{set_label(*place.values())}: {title}", partial(draw, *given))
+
+    scores = main_tap_rows(_where(tables["probes"], split="photo", **place))
+    if scores.empty:
+        return
+    yield wanted("scores", "the error, the cosine and the sine", photo_plots.scores, scores)
+    yield wanted("angles", "error by angle", photo_plots.error_by_angle, _where(tables["errors_by_angle"], **place))
+    if (curves := _where(tables["learning_curve"], **place)).photos.nunique() > 1:
+        yield wanted("learning", "learning curves", photo_plots.learning_curve, curves, scores.chance.iloc[0])
+    if len(cells := _where(tables["reading_map"], source="trained", **place)):
+        yield wanted("map", "where in the frame the probe reads", photo_plots.reading_map, cells)
+    for (model, tap), photos in main_rows(_where(tables["photos"], **place)).groupby(["model", "tap"]):
+        count = min(EXTREME_PHOTOS, len(photos) // 2)
+        ends = (photos.nsmallest(count, "mae"), photos.nlargest(count, "mae"))
+        samples = [upright(recipe, end.photo, end.mae) for end in ends]
+        title = f"the best and worst photos for {tap_label(model, tap)}"
+        yield wanted(f"extremes@{model}@{tap}", title, photo_plots.best_and_worst, *samples)
 
 
 def _transfer_figures(tables: Tables) -> Iterator[Wanted]:

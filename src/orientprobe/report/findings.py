@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from orientprobe.report.style import Tables, inner_arcs, main_rows, sound_rows, swept_rows
+from orientprobe.config import main_pooling
+from orientprobe.probing.bootstrap import FEWEST_UNITS
+from orientprobe.report.style import Tables, inner_arcs, main_rows, main_tap_rows, sound_rows, swept_rows, tap_label
 
 CONTROLS = {
     "pixels": "raw pixels",
@@ -12,6 +14,7 @@ CONTROLS = {
     "nearest": "the nearest training frame",
     "shuffled": "shuffled labels",
 }
+CLEARLY_READ, HARDLY_READ = 0.3, 0.05  # as R²
 MOST_NAMED = 6  # models, before one sentence covers them all
 
 
@@ -29,40 +32,44 @@ def _by_model(rows: pd.DataFrame, column: str = "mae") -> str:
 def _verdicts(comparisons: pd.DataFrame) -> str:
     clauses = []
     for control, name in CONTROLS.items():
-        counts = comparisons.verdict[comparisons.control == control].value_counts()
+        counts = comparisons.verdict[
+            (comparisons.control == control) & (comparisons.verdict != "untested")
+        ].value_counts()
         if len(counts):
             (verdict, count), *others = counts.items()
             rest = "".join(f", {other} in {number}" for other, number in others)
             cases = f" (in {count} of {counts.sum()} cases{rest})" if others else ""
             clauses.append(f"{verdict} {'from' if verdict == 'indistinguishable' else 'than'} {name}{cases}")
-    return f"{', '.join(clauses[:-1])} and {clauses[-1]}"
+    if not clauses:
+        return "Too little is held out for a verdict."
+    return f"That is {', '.join(clauses[:-1])} and {clauses[-1]}."
 
 
 def findings(tables: Tables) -> Iterator[tuple[str, str]]:
     """(the section that it sums up, a sentence or two)."""
     trained = sound_rows(main_rows(tables["probes"]), tables["sets"]).query("source == 'trained'")
     comparisons = sound_rows(main_rows(tables["comparisons"]), tables["sets"])
-    rows = trained[trained.split == "random"]
-    yield (
-        "probes",
-        (
+    yield "photos", _photos(trained[trained.split == "photo"], comparisons[comparisons.split == "photo"])
+    yield from _direction(main_tap_rows(tables["probes"]).query("source == 'trained' and split == 'photo'"))
+    if len(rows := trained[trained.split == "random"]):
+        yield (
+            "probes",
             f"On the paper's split, the probe's mean error is {_by_model(rows)} (chance: {_span(rows.chance, 0)}). "
-            f"That is {_verdicts(comparisons[comparisons.split == 'random'])}. "
-            "This split shows only whether neighbouring frames can be told apart."
-        ),
-    )
+            f"{_verdicts(comparisons[comparisons.split == 'random'])} "
+            "This split shows only whether neighbouring frames can be told apart.",
+        )
     if arcs := inner_arcs(trained):
+        widest = main_rows(tables["probes"]).merge(
+            trained[trained.split == arcs[-1]][["model", "set", "scale", "split"]]
+        )
         yield (
             "arcs",
-            (
-                f"On held-out arcs of {arcs[-1][3:]}°, the error is "
-                f"{_by_model(trained[trained.split == arcs[-1]])}. That is "
-                f"{_verdicts(comparisons[comparisons.split == arcs[-1]])}. Arcs show only whether the features "
-                "change smoothly with the angle."
-            ),
+            f"On held-out arcs of {arcs[-1][3:]}°, the error is {_by_model(trained[trained.split == arcs[-1]])}, and "
+            f"{_span(widest.mae[widest.source == 'pixels'])} for raw pixels. Arcs show only whether the features "
+            "change smoothly with the angle.",
         )
-    yield "photos", _photos(trained[trained.split == "photo"], comparisons[comparisons.split == "photo"])
-    yield from _depth(swept_rows(tables["probes"]).query("source == 'trained' and pooling == 'flat'"))
+    swept = swept_rows(tables["probes"]).query("source == 'trained'")
+    yield from _depth(swept[swept.pooling == main_pooling(set(swept.pooling) or {"flat"})])
     yield from _answers(tables["answers"])
     yield from _background(tables)
     for row in tables["steering"].head(MOST_NAMED).itertuples():
@@ -84,23 +91,52 @@ def _photos(rows: pd.DataFrame, comparisons: pd.DataFrame) -> str:
     if rows.empty:
         return "No set has several photos, so this study says nothing on whether orientation as such is coded."
 
-    def beats(*controls: str) -> pd.Series:
-        better = (comparisons.verdict == "better") & comparisons.control.isin(controls)
-        return better.groupby([comparisons[key] for key in ("model", "set", "scale", "tap")]).sum() == len(controls)
-
-    passed = beats("shuffled", "chance")
-    conclusion = "It does not beat both chance and shuffled labels: no sign of a code that carries over to new photos."
-    if passed.any():
-        learned = (passed & beats("pixels", "untrained")).sum()
-        conclusion = (
-            f"In {passed.sum()} of {len(passed)} cases it beats both chance and shuffled labels, so there orientation "
-            f"is coded in a way that carries over to new photos. In {learned or 'none'} of those it also beats raw "
-            "pixels and the untrained twin, which is what would credit the training."
-        )
-    return (
-        f"On held-out photos, the error is {_by_model(rows)} (chance: {_span(rows.chance, 0)}). "
-        f"That is {_verdicts(comparisons)}. {conclusion}"
+    poolings = " or ".join(sorted(set(rows.pooling)))
+    opening = (
+        f"On held-out photos, the error with {poolings} features is {_by_model(rows)} "
+        f"(chance: {_span(rows.chance, 0)})."
     )
+    verdicts = comparisons.pivot(index=["model", "set", "scale", "tap"], columns="control", values="verdict")
+    verdicts = verdicts[verdicts.chance != "untested"].reindex(columns=["chance", *CONTROLS])
+    if verdicts.empty:
+        return f"{opening} A verdict needs at least {FEWEST_UNITS['photo']} photos or groups of like size."
+    passed = verdicts[(verdicts[["chance", "shuffled"]] == "better").all(axis="columns")]
+    sentences = [opening, _verdicts(comparisons)]
+    if passed.empty:
+        sentences.append("It does not beat both chance and shuffled labels: no sign of a code that carries over.")
+        return " ".join(sentences)
+    sentences.append(
+        f"It beats both chance and shuffled labels{_share(len(passed), len(verdicts))}, so there orientation is coded "
+        "in a way that carries over to new photos."
+    )
+    twinned = passed[passed.untrained.notna()]
+    if learned := (twinned[["pixels", "untrained"]] == "better").all(axis="columns").sum():
+        sentences.append(
+            f"It also beats raw pixels and its twin{_share(learned, len(twinned))}, which credits training."
+        )
+    elif len(twinned):
+        sentences.append("It is not shown to beat both raw pixels and its twin, which would credit training.")
+    if len(twinned) < len(passed):
+        without = _share(len(passed) - len(twinned), len(passed))
+        sentences.append(f"No untrained twin ran{without}, so what training adds was not tested.")
+    return " ".join(sentences)
+
+
+def _share(count: int, total: int) -> str:
+    return "" if total == 1 else " in every case" if count == total else f" in {count} of {total} cases"
+
+
+def _direction(rows: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """Where averaging tokens keeps how far a picture is turned, and loses which way."""
+    lost = rows[
+        (rows.pooling == "mean") & (rows.r2_cos > CLEARLY_READ) & (rows.r2_sin < HARDLY_READ) & rows.ci_low.notna()
+    ]
+    for row in lost.head(MOST_NAMED).itertuples():
+        yield (
+            "photos",
+            f"On {row.set}, {tap_label(row.model, row.tap)}'s averaged tokens tell how far a photo is from upright "
+            f"(R² {row.r2_cos:.2f}) but hardly which way it turned (R² {row.r2_sin:z.2f}).",
+        )
 
 
 def _depth(swept: pd.DataFrame) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
-from orientprobe.analyses.sets import SetDescription
+from orientprobe.config import main_pooling
+from orientprobe.report.samples import some_frames
 from orientprobe.report.style import (
     CHANCE,
     COLOURS,
@@ -24,13 +25,15 @@ from orientprobe.report.style import (
     plot_scores,
     tap_label,
 )
+from orientprobe.stimuli.recipe import Recipe
 
 
 def overview(probes: pd.DataFrame) -> Figure:
-    """One mark a set and source, for the easiest split and the harder ones."""
+    """One mark a set and source, for each kind of split."""
     arcs = inner_arcs(probes)
-    titles = {"random": "The paper's split"} | {split: f"Held-out arcs of {split[3:]}°" for split in arcs[-1:]}
-    titles |= {"photo": "Held-out photos"} if "photo" in set(probes.split) else {}
+    titles = {"photo": "Held-out photos", "random": "The paper's split"}
+    titles |= {split: f"Held-out arcs of {split[3:]}°" for split in arcs[-1:]}
+    titles = {split: title for split, title in titles.items() if split in set(probes.split)}
     rows = list(probes.groupby(["model", "tap"]))
     figure, axes = grid(1, len(titles), width=4, height=0.8 + 0.6 * len(rows), sharey=True)
     for panel, (split, title) in zip(axes[0], titles.items(), strict=True):
@@ -43,16 +46,18 @@ def overview(probes: pd.DataFrame) -> Figure:
                     )
         panel.set(title=title, xlabel=ERROR, ylim=(len(rows) - 0.5, -0.5))
         panel.set_yticks(range(len(rows)), [tap_label(*key) for key, _ in rows])
-        log_axis(panel, "x")
+        panel.axvline(probes.chance[probes.split == split].median(), **CHANCE)
+        panel.set_xlim(left=0) if split == "photo" else log_axis(panel, "x")
     return add_legend(figure)
 
 
-def collage(described: SetDescription) -> Figure:
-    height = 1.6 * described.height / described.width + 0.15
-    figure, axes = panels(len(described.samples), columns=6, width=1.6, height=height)
-    for panel, sample in zip(axes, described.samples, strict=True):
-        panel.imshow(sample.image())
-        panel.set_title(f"{sample.angle:g}°", pad=2)
+def collage(recipe: Recipe) -> Figure:
+    samples = some_frames(recipe)
+    height, width, _ = samples[0].picture.shape
+    figure, axes = panels(len(samples), columns=6, width=1.6, height=1.6 * height / width + 0.15)
+    for panel, sample in zip(axes, samples, strict=True):
+        panel.imshow(sample.picture)
+        panel.set_title(sample.caption, pad=2)
         panel.set_axis_off()
     return figure
 
@@ -126,12 +131,10 @@ def error_against_depth(probes: pd.DataFrame, answers: pd.DataFrame) -> Figure:
     """From the pixels, through each tap, to what the model says."""
     depths = sorted({depth_of(tap) for tap in probes.tap})
     probes = probes.assign(x=[1 + depths.index(depth_of(tap)) for tap in probes.tap])
-    views = [
-        ("random", "flat", "The paper's split"),
-        ("photo", "flat", "Held-out photos"),
-        ("photo", "mean", "Held-out photos, tokens averaged"),
-    ]
-    views = [view for view in views if ((probes.split == view[0]) & (probes.pooling == view[1])).any()]
+    present = set(zip(probes.split, probes.pooling, strict=True))
+    views = [("random", main_pooling(set(probes.pooling)), "The paper's split")]
+    views += [("photo", pooling, f"Held-out photos, {pooling}") for pooling in sorted(set(probes.pooling))]
+    views = [view for view in views if view[:2] in present]
     figure, axes = grid(len(views), 1, width=9.5, height=2.7, sharex=True)
     gap = max(1, len(depths) // 16)  # keeps the end labels clear of their neighbours
     for panel, (split, pooling, title) in zip(axes[:, 0], views, strict=True):

@@ -9,7 +9,7 @@ import pandas as pd
 from orientprobe.report.style import Tables, in_order_of_depth, main_rows, swept_rows
 
 PLACE = ["model", "set", "scale", "tap"]
-MARKS = {"better": "▲", "worse": "▼", "indistinguishable": "≈"}
+MARKS = {"better": "▲", "worse": "▼", "indistinguishable": "≈", "untested": ""}
 CONTROLS = ("pixels", "untrained", "nearest", "shuffled")
 READING_MARKS = "Beside each control, ▲ says that the trained model is better, ▼ worse, and ≈ indistinguishable."
 
@@ -61,6 +61,30 @@ def _beside_controls(tables: Tables, splits: str, columns: list[str], main_only:
 
 def sections(tables: Tables, paper: bool) -> Iterator[Section]:
     interval = ["mae", "ci_low", "ci_high"]
+    read_outs = ["median", "r2_cos", "r2_sin", "mae_harmonic", "median_harmonic", "flip_rate"]
+    photos = in_order_of_depth(_beside_controls(tables, "photo", [*interval, *read_outs], main_only=False))
+    beside = ["ci_low", "ci_high", "chance", *CONTROLS]
+    yield Section(
+        "photos",
+        "Photos",
+        "Can a probe read the angle of photos that it never saw?",
+        "The only split that can support a claim about orientation as such. Errors are in degrees: the mean (mae) "
+        "with its 95% interval, and the median. The cosine says how far a picture is from upright, and the sine which "
+        "way it turned; an R² of 0 means not at all. The harmonic columns also use a fit of twice the angle. The flip "
+        f"rate is the share of errors beyond 135°. {READING_MARKS} Fewer than 10 groups of photos get no verdict.",
+        "probes comparisons errors_by_angle learning_curve reading_map photos",
+        [photos.drop(columns=read_outs, errors="ignore"), photos.drop(columns=beside, errors="ignore").round(2)],
+        "Held-out photos: give a set a list or a folder of photos.",
+    )
+    yield Section(
+        "pairs",
+        "Pairs",
+        "Which model or tap keeps the angle best?",
+        "Each row compares two probes on the same frames. A negative difference favours the first. The interval is "
+        "for that pair alone. The verdict goes by p_holm, which is corrected for the number of pairs of its kind.",
+        "pairs",
+        [tables["pairs"].sort_values("between", kind="stable").drop(columns=["units", "p"])],
+    )
     yield Section(
         "stimuli",
         "Stimuli",
@@ -89,29 +113,18 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "Arcs",
         "Can it read angles far from any that it trained on?",
         "Each arc is held out in turn. Arcs at the ends of a partial circle (end) call for extrapolation, so "
-        f"they stand apart, and the figures leave them out. {READING_MARKS} Few wide arcs fit in a set, so their "
-        "intervals are wide. The second table says where the arcs lie.",
+        "they stand apart, and the figures leave them out. Arcs are few and share most of their training frames, "
+        "so they get no interval and no verdict. The second table says where the arcs lie.",
         "probes comparisons arcs",
         [_beside_controls(tables, "arc|end", interval), _arc_positions(tables["arcs"])],
     )
-    yield Section(
-        "photos",
-        "Photos",
-        "Can it read photos that it never saw?",
-        "The only split that can support a claim about orientation as such. The flip rate is the share of errors "
-        "beyond 135°. " + READING_MARKS,
-        "probes comparisons",
-        [in_order_of_depth(_beside_controls(tables, "photo", [*interval, "flip_rate"], main_only=False))],
-        "Held-out photos: give a set a list or a folder of photos.",
-    )
-    swept = _beside_controls(tables, "random", interval, main_only=False)
+    swept = _beside_controls(tables, "random|photo", interval, main_only=False)
     yield Section(
         "depth",
         "Depth",
         "Where in the model is the angle lost?",
         "The error at each tap, from the pixels to the model's own answer. Solid lines read the image tokens, "
-        "and dashed lines the prompt's last position. The band is a 95% interval over photos. The table is for "
-        "the paper's split.",
+        "and dashed lines the prompt's last position. The band is a 95% interval over photos.",
         "probes",
         [swept_rows(swept)],
         "A sweep: add taps such as vision.*, projector, llm.* and answer.* to a model.",
@@ -172,7 +185,8 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "What does the model say?",
         "mae and within_N count answers that name an angle, signed and wrapped; the paper_ columns take the "
         "number as said. likelihood_mae is the error of the likeliest candidate, which exists for every frame, "
-        "and the calibrated one first takes out each candidate's mean. Then come the commonest answers, and the "
+        "and the calibrated one first takes out each candidate's mean. Compare probe_mae with paired_mae alone, which "
+        "is on the same frames. Then come the commonest answers, and the "
         "first few in full.",
         "answers answer_counts answer_frames",
         _answer_tables(tables, paper),

@@ -1,7 +1,8 @@
 """What all figures share. The colours are Okabe and Ito's, and each comes with its own marker."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from orientprobe.config import NUMBERED_TAP, main_taps
+from orientprobe.config import NUMBERED_TAP, main_pooling, main_taps
+from orientprobe.storage.tables import read_table
 
 Tables = Mapping[str, pd.DataFrame]
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -36,6 +38,16 @@ SETTINGS = {
     "svg.hashsalt": "orientprobe",
     "text.parse_math": False,
 }
+
+
+def read_tables(folder: Path, names: Iterable[str]) -> Tables:
+    """Of the predictions, which can run to many millions, only the trained models' on the paper's split."""
+    tables = {name: read_table(folder / f"{name}.tsv") for name in names if name != "predictions"}
+    most = None if (tables["probes"].split == "random").any() else 1
+    chunks = read_table(folder / "predictions.tsv", chunksize=200_000, nrows=most)
+    return tables | {
+        "predictions": pd.concat(each.query("source == 'trained' and split == 'random'") for each in chunks)
+    }
 
 
 def marks() -> Iterator[dict[str, str]]:
@@ -88,10 +100,16 @@ def plot_scores(axes: Any, scores: pd.DataFrame, x: str, chance: bool = True) ->
 
 
 def main_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows of each model's main taps, flattened."""
+    """The rows of each model's main taps, with each set's main pooling."""
+    rows = main_tap_rows(table)
+    if "pooling" not in rows or rows.empty:
+        return rows
+    return rows[rows.pooling == rows.set.map(rows.groupby("set").pooling.unique().map(main_pooling))]
+
+
+def main_tap_rows(table: pd.DataFrame) -> pd.DataFrame:
     taps = {(model, tap) for model, found in table.groupby("model").tap.unique().items() for tap in main_taps(found)}
-    rows = table[pd.MultiIndex.from_frame(table[["model", "tap"]]).isin(list(taps))] if taps else table
-    return rows[rows.pooling == "flat"] if "pooling" in rows else rows
+    return table[pd.MultiIndex.from_frame(table[["model", "tap"]]).isin(list(taps))] if taps else table
 
 
 def sound_rows(table: pd.DataFrame, sets: pd.DataFrame) -> pd.DataFrame:

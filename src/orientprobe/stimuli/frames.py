@@ -5,7 +5,6 @@ from threading import Lock
 
 import numpy as np
 
-from orientprobe.angles import wrap
 from orientprobe.hardware import threads
 from orientprobe.stimuli.pictures import cover, read_photo
 from orientprobe.stimuli.recipe import Photo, Recipe
@@ -26,7 +25,7 @@ class _PhotoFrames:
 
     def upright(self) -> np.ndarray:
         if self.recipe.kind == "frames":
-            return self.frame(int(np.abs(wrap(self.photo.angles)).argmin()))
+            return self.frame(self.photo.files.index(self.photo.upright))
         return self._turned(0.0)
 
     def _turned(self, angle: float) -> np.ndarray:
@@ -39,7 +38,8 @@ class Frames:
     """Safe to use from several threads, and quickest when rows are asked for in order."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self.labels = recipe.labels()
+        assert recipe.size
+        self.labels, self.size = recipe.labels(), recipe.size
         counts = [len(photo.angles) for photo in recipe.photos]
         self.first_rows = np.cumsum([0, *counts[:-1]])  # of each photo
         self.photo_of = np.repeat(np.arange(len(counts)), counts)  # each row's photo, by number

@@ -1,17 +1,20 @@
-"""Lists of pictures that are already rotated: a table, or a folder with angles in the file names."""
+"""Tables of pictures, and folders with angles in the file names."""
 
 import csv
 import io
+import posixpath
 import re
+import unicodedata
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from charset_normalizer import from_path
 
-from orientprobe.errors import StudyError
-from orientprobe.stimuli.pictures import pictures_in
+from orientprobe.errors import StudyError, suggestion
+from orientprobe.stimuli.pictures import is_picture, pictures_in
 
-_COLUMNS = {"file": "file", "filename": "file", "path": "file", "angle": "angle", "photo": "photo"}
+_FILE_COLUMNS = ("file", "filename", "file_name", "path", "image")
 _DIGITS = r"\d+(?:[.,]\d+)?"
 
 
@@ -19,40 +22,93 @@ class Entry(NamedTuple):
     file: Path
     angle: float
     photo: str = ""
+    group: str = ""
 
 
-def read_manifest(path: Path) -> list[Entry]:
+class _Row(NamedTuple):
+    where: str
+    cells: dict[str, str]
+
+
+def read_manifest(path: Path, group: str | None = None) -> list[Entry]:
+    """Of frames that are already rotated."""
+    rows = _read_table(path, _text(path), ["file", "angle"], ["photo"], group)
+    if rows is None:
+        raise StudyError(f"{path}: no row names the columns 'file' and 'angle'. Add it, and save as CSV or TSV.")
+    return [
+        Entry(path.parent / cells["file"], _degrees(cells["angle"], where), cells.get("photo", ""), cells["group"])
+        for where, cells in rows
+    ]
+
+
+def read_photo_list(path: Path, group: str | None = None) -> list[tuple[str, str]]:
+    """Each photo's path as it is written, and its group."""
+    rows = _read_table(path, text := _text(path), ["file"], [], group)
+    if rows is not None:
+        listed = [(cells["file"], cells["group"]) for _, cells in rows]
+    else:
+        lines = (line.strip().strip('"').replace("\\", "/") for line in text.splitlines())
+        listed = [(line, "") for line in lines if line and not line.startswith("#")]
+        if group or not all(is_picture(Path(line)) for line, _ in listed):
+            raise StudyError(f"{path}: no row names the column 'file'. Add it, or give one picture's path a line.")
+    if not listed:
+        raise StudyError(f"{path} lists no pictures. Add some.")
+    return listed
+
+
+def _text(path: Path) -> str:
     # Spreadsheets save CSV in one of these. Any bytes pass for cp1252, so it comes last.
     readings = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
-    text = str(min(readings, key=lambda reading: reading.encoding == "cp1252", default=""))
+    return str(min(readings, key=lambda reading: reading.encoding == "cp1252", default=""))
+
+
+def _read_table(
+    path: Path, text: str, required: list[str], optional: list[str], group: str | None
+) -> list[_Row] | None:
+    """None if no row is a header with the required columns."""
     for delimiter in ",\t;":
         rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
-        for line, row in enumerate(rows, start=1):
-            header = [_COLUMNS.get(cell.strip().lower(), "") for cell in row]
-            if "file" in header and "angle" in header:
-                if any(header.count(name) > 1 for name in header if name):
-                    raise StudyError(f"{path}, line {line}: a column stands twice. Remove one.")
-                width = max(index for index, cell in enumerate(row, start=1) if cell.strip())
-                return _entries(path, header[:width], rows[line:], line + 1)
-    raise StudyError(f"{path}: no row names the columns 'file' and 'angle'. Add it, and save as CSV or TSV.")
+        for line, row in enumerate(rows[:100], start=1):
+            header = [cell.strip().lower() for cell in row]
+            names = {name: name for name in (*required, *optional) if name in header}
+            names["file"] = next((name for name in _FILE_COLUMNS if name in header), "")
+            if not all(names.get(name) for name in required):
+                continue
+            if group and group.lower() not in header:
+                raise StudyError(f"group: {path} has no column '{group}'. {suggestion(group, filter(None, header))}")
+            names |= {"group": group.lower()} if group else {}
+            if any(header.count(name) > 1 for name in names.values()):
+                raise StudyError(f"{path}, line {line}: a column stands twice. Remove one.")
+            width = max(index for index, cell in enumerate(header, start=1) if cell)
+            columns = {key: (name, header.index(name)) for key, name in names.items()}
+            return _rows(path, columns, width, rows[line:], line + 1)
+    return None
 
 
-def _entries(path: Path, header: list[str], rows: list[list[str]], first_line: int) -> list[Entry]:
-    entries: dict[Path, Entry] = {}
+def _rows(
+    path: Path, columns: dict[str, tuple[str, int]], width: int, rows: list[list[str]], first_line: int
+) -> list[_Row]:
+    found: dict[str, _Row] = {}
     for line, row in enumerate(rows, start=first_line):
         if not "".join(row).strip() or (row[0].startswith("#") and not "".join(row[1:]).strip()):
             continue
         where = f"{path}, line {line}"
-        if "".join(row[len(header) :]).strip():
+        if "".join(row[width:]).strip():
             raise StudyError(f"{where}: more cells than the header has. Put quotes around cells with a comma.")
-        cells = {name: cell.strip() for name, cell in zip(header, row, strict=False)}
-        if empty := [name for name in header if name and not cells.get(name)]:
+        cells = {name: row[index].strip() if index < len(row) else "" for name, (_, index) in columns.items()}
+        if empty := [columns[name][0] for name, cell in cells.items() if not cell]:
             raise StudyError(f"{where}: '{empty[0]}' is empty. Fill it in, or remove the row.")
-        file = path.parent / cells["file"].replace("\\", "/")
-        if file in entries:
+        labels = {name: _label(cells.get(name, "")) for name in ("photo", "group")}
+        file = posixpath.normpath(cells["file"].replace("\\", "/"))
+        if file in found:
             raise StudyError(f"{where}: {cells['file']} is listed twice. Remove one row.")
-        entries[file] = Entry(file, _degrees(cells["angle"], where), cells.get("photo", ""))
-    return list(entries.values())
+        found[file] = _Row(where, cells | labels | {"file": file})
+    return list(found.values())
+
+
+def _label(cell: str) -> str:
+    """Two spellings of one name would be two groups, which could fall on both sides of a split."""
+    return "".join(filter(str.isprintable, " ".join(unicodedata.normalize("NFC", cell).split())))
 
 
 def _degrees(cell: str, where: str) -> float:
@@ -65,18 +121,24 @@ def _degrees(cell: str, where: str) -> float:
 
 
 def read_folder(folder: Path, pattern: str | None) -> list[Entry]:
-    files = pictures_in(folder)
-    if pattern:
-        expression = re.escape(pattern).replace(r"\*", ".*?").replace(r"\{photo\}", "(?P<photo>.+?)")
-        expression = expression.replace(r"\{angle\}", rf"(?P<angle>[+-]?{_DIGITS})")
-    else:
-        expression = _guess_expression(folder, [file.stem for file in files])
+    """Each subfolder holds one photo's frames, unless the pattern says where the photo's name stands."""
     entries = []
-    for file in files:
-        if not (found := re.fullmatch(expression, file.stem) or re.fullmatch(expression, file.name)):
-            raise StudyError(f"{file} does not fit the pattern {pattern!r}. Change the pattern, or move the file.")
-        entries.append(Entry(file, _degrees(found["angle"], str(file)), found.groupdict().get("photo", "")))
+    for parent, files in groupby(pictures_in(folder), key=lambda file: file.parent):
+        listed, below = list(files), parent.relative_to(folder).as_posix().removeprefix(".")
+        expression = _from_pattern(pattern) if pattern else _guess_expression(parent, [file.stem for file in listed])
+        start = f"{below}/" if below and "/" in (pattern or "") else ""
+        for file in listed:
+            if not (
+                found := re.fullmatch(expression, start + file.stem) or re.fullmatch(expression, start + file.name)
+            ):
+                raise StudyError(f"{file} does not fit the pattern {pattern!r}. Change the pattern, or move the file.")
+            entries.append(Entry(file, _degrees(found["angle"], str(file)), found.groupdict().get("photo", below)))
     return entries
+
+
+def _from_pattern(pattern: str) -> str:
+    expression = re.escape(pattern).replace(r"\*", ".*?").replace(r"\{photo\}", "(?P<photo>.+?)")
+    return expression.replace(r"\{angle\}", rf"(?P<angle>[+-]?{_DIGITS})")
 
 
 def _guess_expression(folder: Path, names: list[str]) -> str:

@@ -1,9 +1,9 @@
 """Reading pictures as cameras and editors save them."""
 
 import io
+import os
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -15,18 +15,32 @@ from orientprobe.stimuli.recipe import Picture
 MAX_PIXELS = 110_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM")
 # HEIC and JPEG XL are listed so that a folder's photos in them are refused, not passed over.
-_SUFFIXES = ".jpg .jpeg .jfif .png .webp .tif .tiff .bmp .gif .avif .ppm .pgm .heic .heif .jxl"
+_SUFFIXES = ".jpg .jpeg .jfif .png .webp .tif .tiff .bmp .gif .avif .ppm .pgm .heic .heif .jxl".split()  # noqa: SIM905
 
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
 
 
-def pictures_in(folder: Path) -> list[Path]:
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    found = sorted(path for path in visible if path.suffix.lower() in _SUFFIXES.split())
-    if not found:
-        raise StudyError(f"{folder} holds no pictures. Name the folder that they lie in directly.")
+def is_picture(path: Path) -> bool:
+    return not path.name.startswith(".") and path.suffix.lower() in _SUFFIXES
+
+
+def pictures_in(folder: Path, may_be_empty: bool = False) -> list[Path]:
+    """With those in its subfolders, but for hidden ones."""
+    found: list[Path] = []
+    visited = set()
+    for parent, subfolders, names in os.walk(folder, followlinks=True, onerror=_raise):
+        is_new = (real := os.path.realpath(parent)) not in visited  # a link can lead back
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if is_new and not name.startswith("."))
+        found += filter(is_picture, (Path(parent, name) for name in sorted(names) if is_new))
+    if not (found or may_be_empty):
+        raise StudyError(f"{folder} holds no pictures. Name the folder that they lie in.")
     return found
+
+
+def _raise(error: OSError) -> None:
+    raise error
 
 
 def read_picture(picture: Picture) -> Image.Image:
@@ -76,18 +90,6 @@ def read_photo(file: Picture) -> Image.Image:
     if picture.mode == "RGB":
         return picture
     return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
-
-
-def describe_picture(path: Path) -> dict[str, Any]:
-    """Decodes all of it, so that a truncated file is refused before any job runs."""
-    content = path.read_bytes()
-    picture = decode(content, path)
-    return {
-        "digest": content_digest(content),
-        "size": list(picture.size),
-        "transparent": picture.mode == "RGBA",
-        "blank": picture.getbbox() is None,
-    }
 
 
 def cover(picture: Image.Image, size: tuple[int, int]) -> Image.Image:

@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from orientprobe.angles import wrap
 from orientprobe.keys import Keyed, Unkeyed
 from orientprobe.stimuli.patterns import PERIODS
 from orientprobe.storage.embeddings import Labels
@@ -21,6 +22,10 @@ class Picture(BaseModel):
     path: Unkeyed[str]
     digest: str  # empty only in a dry run that lacks the file
     pixels: Unkeyed[int] = 0
+    signature: Unkeyed[str] = Field(default="", exclude=True)  # for finding copies, which no job does
+
+
+Background = Picture | str  # a string names a pattern
 
 
 class Photo(BaseModel):
@@ -29,10 +34,18 @@ class Photo(BaseModel):
     name: str
     angles: list[float]
     files: list[Picture] = []
+    background: Background | None = None  # if the set has several
+    cut_out: bool = False  # a foreground that keeps its own outline
+    group: Unkeyed[str] = ""  # photos of one group are held out together
+
+    @property
+    def upright(self) -> Picture:
+        """The file nearest to 0°."""
+        return self.files[int(np.abs(wrap(self.angles)).argmin()) if len(self.files) > 1 else 0]
 
 
 class CutOut(BaseModel):
-    image: Picture
+    image: Picture | None  # None stands for each photo's own file
     mask: Picture | Literal["ellipse"] | None
     area: float
     at: tuple[float, float]
@@ -44,7 +57,8 @@ class Recipe(Keyed):
     size: tuple[int, int] | None  # None only in a dry run that lacks the pictures
     resample: str = "bicubic"
     and_back: bool = False  # the interpolation check: turn by θ, then by −θ
-    background: Picture | str | None = None  # a string names a pattern
+    quarter_turns: bool = False  # which resample nothing, and can show the whole central square
+    background: Background | None = None
     crop: int | None = None
     radius: float | None = None
     condition: str = "fg"
@@ -64,7 +78,8 @@ class Recipe(Keyed):
         return self.pattern_period if self.condition == "bg" else None
 
     def pictures(self) -> Iterator[Picture]:
-        others = (self.background, *(part for placed in self.objects for part in (placed.image, placed.mask)))
+        backgrounds = (self.background, *(photo.background for photo in self.photos))
+        others = (*backgrounds, *(part for placed in self.objects for part in (placed.image, placed.mask)))
         yield from (picture for picture in others if isinstance(picture, Picture))
         yield from (picture for photo in self.photos for picture in photo.files)
 
@@ -73,8 +88,14 @@ class Recipe(Keyed):
         """Their pixels, largest first, for as many as could be open at once."""
         return sorted((picture.pixels for picture in self.pictures()), reverse=True)[:64]
 
+    def groups(self) -> dict[str, str]:
+        """Of the photos that are not just a group of their own."""
+        return {photo.name: photo.group for photo in self.photos if photo.group not in ("", photo.name)}
+
     def labels(self) -> Labels:
         angle = np.concatenate([photo.angles for photo in self.photos])
-        names = np.repeat([photo.name for photo in self.photos], [len(photo.angles) for photo in self.photos])
+        names = np.repeat(
+            np.array([photo.name for photo in self.photos], object), [len(photo.angles) for photo in self.photos]
+        )
         foreground, background = (1.0, 1.0) if self.kind == "whole" else CONDITIONS[self.condition]
         return Labels(angle, names, angle * foreground + 0.0, angle * background + 0.0)

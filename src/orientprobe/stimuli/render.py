@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw
 
-from orientprobe.stimuli.patterns import draw_pattern
+from orientprobe.stimuli.patterns import PERIODS, draw_pattern
 from orientprobe.stimuli.pictures import cover, read_photo, read_picture
 from orientprobe.stimuli.recipe import CONDITIONS, CutOut, Photo, Picture, Recipe
 
@@ -61,8 +61,17 @@ def _reflect(picture: Image.Image, size: Size) -> Image.Image:
     return Image.fromarray(np.pad(np.asarray(picture), borders, mode="symmetric"))
 
 
+def _quarter_turner(picture: Image.Image, size: Size, recipe: Recipe) -> Renderer:
+    side = recipe.crop or min(picture.size)
+    left, top = ((length - side) // 2 for length in picture.size)
+    upright = cover(picture.crop((left, top, left + side, top + side)), size)
+    return lambda angle: upright.rotate(0 if recipe.and_back else -angle)
+
+
 def _whole(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
     picture = read_photo(photo.files[0])
+    if recipe.quarter_turns:
+        return _quarter_turner(picture, size, recipe)
     shrink = (recipe.crop or math.floor(min(picture.size) / math.sqrt(2))) / size[0]
     room = _room_to_turn(size)
     # Scaled before it turns, since turning does not filter and would alias a large photo.
@@ -87,8 +96,8 @@ def _background(background: Picture | str | None, size: Size, extent: Size) -> I
     return _reflect(cover(read_photo(background), size), extent)
 
 
-def _cut_out(placed: CutOut, frame: Size) -> Image.Image:
-    picture = read_picture(placed.image).convert("RGBA")
+def _cut_out(placed: CutOut, photo: Photo, frame: Size) -> Image.Image:
+    picture = read_picture(placed.image or photo.files[0]).convert("RGBA")
     if placed.mask:
         picture.putalpha(ImageChops.darker(picture.getchannel("A"), _mask(placed.mask, picture.size)))
     picture = picture.crop(picture.getbbox())
@@ -112,9 +121,9 @@ def _mask(file: Picture | str, size: Size) -> Image.Image:
     ).resize(size)
 
 
-def _in_place(recipe: Recipe, _: Photo, size: Size) -> Renderer:
-    background = _background(recipe.background, size, size)
-    cut_outs = [(_cut_out(placed, size), placed.at) for placed in recipe.objects]
+def _in_place(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
+    background = _background(photo.background or recipe.background, size, size)
+    cut_outs = [(_cut_out(placed, photo, size), placed.at) for placed in recipe.objects]
 
     def render(angle: float) -> Image.Image:
         frame = background.copy()
@@ -126,25 +135,41 @@ def _in_place(recipe: Recipe, _: Photo, size: Size) -> Renderer:
     return render
 
 
+def _whole_cut_out(file: Picture, side: int) -> Image.Image:
+    """In a clear square, and small enough to stay inside its circle at any angle."""
+    picture = read_picture(file)
+    picture = picture.crop(picture.getbbox())
+    zoom = side / math.hypot(*picture.size)
+    # Of the square's parity, so that the two share their centre.
+    width, height = (max(2 - side % 2, side - 2 * round((side - length * zoom) / 2)) for length in picture.size)
+    across, down = (side - width) // 2 + MARGIN, (side - height) // 2 + MARGIN
+    return picture.resize((width, height), Image.Resampling.LANCZOS).crop(
+        (-across, -down, width + across, height + down)
+    )
+
+
 def _blended(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
-    assert recipe.radius and recipe.background
-    side = round(2 * recipe.radius)
-    foreground = _reflect(cover(read_photo(photo.files[0]), (side, side)), (side + 2 * MARGIN,) * 2)
+    assert recipe.radius
+    side, background = round(2 * recipe.radius), photo.background or recipe.background
+    if photo.cut_out:
+        foreground = _whole_cut_out(photo.files[0], side)
+    else:
+        foreground = _reflect(cover(read_photo(photo.files[0]), (side, side)), (side + 2 * MARGIN,) * 2)
     # Odd where the frame is odd, so that the patch and the frame share their centre.
     box = (side + (size[0] - side) % 2, side + (size[1] - side) % 2)
     x, y = (np.arange(length) + 0.5 - length / 2 for length in box)
     opacity = (1 - np.hypot(x, y[:, None]) / recipe.radius) / (1 - OPAQUE_SHARE)
     mask = Image.fromarray(np.round(255 * opacity.clip(0, 1)).astype(np.uint8))
     foreground_share, background_share = CONDITIONS[recipe.condition]
-    still_patch, still = _turn(foreground, 0, box, recipe), _background(recipe.background, size, size)
-    wide = _background(recipe.background, size, _room_to_turn(size))
-    turn_patch, turn_background = _turner(foreground, box, recipe), _turner(wide, size, recipe)
-    period = recipe.pattern_period or 360
+    still_patch, turn_patch = _turn(foreground, 0, box, recipe), _turner(foreground, box, recipe)
+    backdrop = _background(background, size, _room_to_turn(size) if background_share else size)
+    turn_background = _turner(backdrop, size, recipe)
+    period = PERIODS[background] if isinstance(background, str) else 360
 
     def render(angle: float) -> Image.Image:
-        frame = turn_background(angle * background_share % period) if background_share else still.copy()
+        frame = turn_background(angle * background_share % period) if background_share else backdrop.copy()
         patch = turn_patch(angle * foreground_share) if foreground_share else still_patch
-        frame.paste(patch, ((size[0] - box[0]) // 2, (size[1] - box[1]) // 2), mask)
+        frame.paste(patch, ((size[0] - box[0]) // 2, (size[1] - box[1]) // 2), patch if photo.cut_out else mask)
         return frame
 
     return render

@@ -1,169 +1,209 @@
-"""Finds and checks a study's pictures, and turns each set into recipes."""
+"""Turns each set of the config into recipes, with its pictures found and checked."""
 
 import math
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from orientprobe.angles import on_circle
-from orientprobe.config import MAX_FRAMES, MAX_SIDE, MIN_ANGLES, Angles, Blended, Frames, InPlace, PictureSet, Whole
+from orientprobe.config import (
+    MAX_FRAMES,
+    MAX_SIDE,
+    MIN_ANGLES,
+    Angles,
+    Blended,
+    Frames,
+    InPlace,
+    PictureSet,
+    PlacedObject,
+    Whole,
+)
 from orientprobe.errors import StudyError, suggestion
-from orientprobe.files import FileMemo
-from orientprobe.parallel import ahead
+from orientprobe.files import FileMemo, fingerprint
 from orientprobe.stimuli import patterns
+from orientprobe.stimuli.collection import Member, locate, members
+from orientprobe.stimuli.duplicates import alike_pairs, grouped
+from orientprobe.stimuli.inventory import Inventory
 from orientprobe.stimuli.manifest import read_folder, read_manifest
-from orientprobe.stimuli.pictures import describe_picture, pictures_in
-from orientprobe.stimuli.recipe import CutOut, Photo, Picture, Recipe
-from orientprobe.stimuli.samples import sample_path
+from orientprobe.stimuli.recipe import Background, CutOut, Photo, Picture, Recipe
 
 WHOLE_SIDE, SCENE_SIDE = 384, 512
 PATCH_SHARE = 0.94  # of the background's shorter side
-
-
-def locate(name: str, folders: Sequence[Path]) -> Path:
-    """A relative path may start at the config's folder or at the working directory."""
-    options = [(folder / Path(name).expanduser()).absolute() for folder in folders]
-    found = list({option.resolve(): option for option in options if option.exists()}.values())
-    if len(found) > 1:
-        raise StudyError(f"'{name}' could mean {found[0]} or {found[1]}. Write its full path.")
-    return (found or options)[0]
+Size = tuple[int, int]
 
 
 class Survey:
-    def __init__(self, folders: Sequence[Path], memo: FileMemo) -> None:
-        self.folders, self.memo = folders, memo
+    def __init__(self, folders: Sequence[Path], memo: FileMemo, seed: int = 0) -> None:
+        self.folders, self.memo, self.seed = folders, memo, seed
+        self.inventory = Inventory(memo)
         self.missing: dict[str, str] = {}  # as the config writes it: the key that names it
-        self._facts: dict[str, dict[str, Any]] = {}
-        self._key = ""
 
     def recipes(self, name: str, pictures: PictureSet) -> dict[str, Recipe]:
         """One recipe a scale."""
-        self._key = f"sets.{name}"
         try:
             match pictures:
                 case Whole():
-                    return {"1": self._whole(pictures)}
+                    recipes = {"1": self._whole(pictures)}
                 case InPlace():
-                    return {"1": self._in_place(pictures)}
+                    recipes = {"1": self._in_place(pictures)}
                 case Blended():
-                    return self._blended(pictures)
+                    recipes = self._blended(pictures)
                 case Frames():
-                    return {"1": self._frames(pictures)}
+                    recipes = {"1": self._frames(pictures)}
+            self.inventory.refuse_problems()
+            self._group(next(iter(recipes.values())).photos)  # which all scales share
         except (ValueError, OSError) as error:
+            self.inventory.problems.clear()
             raise StudyError(
-                f"{self._key}: {str(error).rstrip('.')}{'' if str(error).endswith('?') else '.'}"
+                f"sets.{name}: {str(error).rstrip('.')}{'' if str(error).endswith('?') else '.'}"
             ) from None
+        self.missing = dict.fromkeys(self.inventory.missing, f"sets.{name}") | self.missing
+        return recipes
 
-    def _find(self, name: str) -> Path:
-        return sample_path(name[7:].strip()) if name.startswith("sample:") else locate(name, self.folders)
+    def _group(self, photos: list[Photo]) -> None:
+        groups = {each.group for each in grouped(photos, lambda given: self.memo.of_value(given, alike_pairs))}
+        distinct = len(np.unique(on_circle([angle for photo in photos[:100] for angle in photo.angles])))
+        if len(groups) == 1 and distinct < MIN_ANGLES:
+            raise StudyError(
+                f"{distinct} distinct angles are too few to split. Give at least {MIN_ANGLES}, or photos that differ"
+            )
+        if distinct == 1 and len(np.unique(on_circle([angle for photo in photos for angle in photo.angles]))) == 1:
+            raise StudyError("every frame has the same angle. Give at least 2")
 
-    def _picture(self, name: str | Path) -> Picture:
-        path = name if isinstance(name, Path) else self._find(name)
-        # macOS and Linux can spell an accent differently in the same name.
-        spellings = (Path(unicodedata.normalize(form, str(path))) for form in ("NFC", "NFD"))
-        path = next((option for option in (path, *spellings) if option.exists()), path)
-        if not path.exists():
-            self.missing.setdefault(str(name), self._key)
-            return Picture(path=str(path), digest="")
-        if str(path) not in self._facts:
-            self._facts[str(path)] = self.memo.get(path, describe_picture)
-        facts = self._facts[str(path)]
-        return Picture(path=str(path), digest=facts["digest"], pixels=math.prod(facts["size"]))
+    def _picture(self, name: str) -> Picture:
+        return self.inventory.picture(locate(name, self.folders), name)
 
-    def _size(self, file: Picture | str) -> tuple[int, int] | None:
+    def _pictures(self, listed: Sequence[Member]) -> list[Picture]:
+        return self.inventory.pictures([(each.path, each.written) for each in listed])
+
+    def _size(self, file: Background) -> Size | None:
         if isinstance(file, str):
             return patterns.SIZE
-        return tuple(self._facts[file.path]["size"]) if file.digest else None
+        return tuple(self.inventory.facts[file.path].size) if file.digest else None  # type: ignore[return-value]
 
-    def _scene_size(self, file: Picture | str) -> tuple[int, int] | None:
+    def _scene_size(self, file: Background) -> Size | None:
         if not (size := self._size(file)):
             return None
-        if min(size) < 16 or max(size) > 16 * min(size):
-            assert isinstance(file, Picture)
-            raise StudyError(
-                f"{file.path} is {size[0]} × {size[1]}, too small or narrow for a frame. Use another picture"
-            )
+        if isinstance(file, Picture) and (min(size) < 16 or max(size) > 16 * min(size)):
+            raise StudyError(f"{file.path} is {size[0]} × {size[1]}, too small or narrow for a frame. Use another")
         shrink = max(1, max(size) / SCENE_SIDE)
         return round(size[0] / shrink), round(size[1] / shrink)
 
-    def _background(self, name: str) -> Picture | str:
-        if not name.startswith("pattern:"):
-            return self._picture(name)
-        if name[8:] not in patterns.PERIODS:
-            raise StudyError(f"there is no '{name}'. {suggestion(name[8:], patterns.PERIODS)}")
-        return name[8:]
+    def _backgrounds(self, entries: Sequence[str]) -> dict[str, Background]:
+        """By name."""
+        named = [entry[8:] for entry in entries if entry.startswith("pattern:")]
+        for name in set(named) - patterns.PERIODS.keys():
+            raise StudyError(f"there is no 'pattern:{name}'. {suggestion(name, patterns.PERIODS)}")
+        listed = members([entry for entry in entries if not entry.startswith("pattern:")], self.folders)
+        photos = dict(zip((each.name for each in listed), self._pictures(listed), strict=True))
+        return {**photos, **{f"pattern:{name}": name for name in named}}
 
-    def _photos(self, names: list[str], angles: Angles | None, span: int) -> list[Photo]:
-        values = (angles or Angles()).values(span)
-        listed: list[tuple[str, str | Path]] = []
-        for name in names:
-            if (path := self._find(name)).is_dir():
-                listed += [(file.name, file) for file in pictures_in(path)]
-            else:
-                listed.append((name if name.startswith("sample:") else path.name, name))
-        _check_counts(len(listed) * len(values), values)
-        photos: dict[str, Photo] = {}
-        listed.sort(key=lambda entry: entry[0])
-        for (label, _), picture in zip(listed, ahead(self._picture, [file for _, file in listed]), strict=True):
-            if label in photos:
-                raise StudyError(f"two photos are named {label}. Rename one")
-            photos[label] = Photo(name=label, angles=values, files=[picture])
-        self._check_distinct({photo.name: photo.files for photo in photos.values()})
-        return list(photos.values())
+    def _draw(self, *names: str) -> float:
+        """A number from 0 to 1 that depends on the seed and these names alone, so that other photos cannot move it."""
+        return int(fingerprint([self.seed, *names]), 16) % 2**40 / 2**40
 
-    def _check_distinct(self, files: dict[str, list[Picture]]) -> None:
-        owners: dict[str, str] = {}
-        for photo, pictures in files.items():
-            for picture in pictures:
-                if owners.setdefault(digest := picture.digest or picture.path, photo) != photo:
-                    raise StudyError(
-                        f"{owners[digest]} and {photo} share the picture {picture.path}, "
-                        "so neither could be held out. Remove one"
-                    )
+    def _angles(self, angles: Angles | None, span: int, photo: str) -> list[float]:
+        if not (angles and angles.per_photo):
+            return (angles or Angles()).values(span)
+        step = 360 / angles.per_photo
+        offset = math.floor(100 * step * self._draw(photo)) / 100
+        return [round(offset + index * step, 6) for index in range(angles.per_photo)]
+
+    def _photos(self, listed: Sequence[Member], angles: Angles | None, span: int) -> list[Photo]:
+        _check_count(len(listed) * len(self._angles(angles, span, "")))
+        return [
+            Photo(name=each.name, angles=self._angles(angles, span, each.name), files=[picture], group=each.group)
+            for each, picture in zip(listed, self._pictures(listed), strict=True)
+        ]
+
+    def _on_backgrounds(
+        self, photos: list[Photo], backgrounds: dict[str, Background], pictures: InPlace | Blended, span: int
+    ) -> list[Photo]:
+        """One photo for each subject on each of its backgrounds. A subject's are held out together."""
+        if len(backgrounds) == 1:
+            return photos
+        each = min(pictures.backgrounds_per_photo or len(backgrounds), len(backgrounds))
+        _check_count(len(photos) * each * len(photos[0].angles), "Set 'backgrounds_per_photo', or use fewer angles")
+        names, scenes = list(backgrounds), []
+        for photo in photos:
+            chosen = np.random.default_rng(int(2**40 * self._draw(photo.name))).permutation(len(names))[:each]
+            for index in sorted(chosen):
+                name = f"{photo.name} on {names[index]}"
+                scene = {"name": name, "background": backgrounds[names[index]], "group": photo.group or photo.name}
+                scenes.append(photo.model_copy(update=scene | {"angles": self._angles(pictures.angles, span, name)}))
+        return scenes
 
     def _whole(self, pictures: Whole) -> Recipe:
-        photos = self._photos(pictures.image, pictures.angles, 180)
+        photos = self._photos(members(pictures.image, self.folders, pictures.group), pictures.angles, 180)
+        quarter_turns = all(angle % 90 == 0 for photo in photos for angle in photo.angles)
         for photo in photos:
             size = self._size(photo.files[0])
-            if size and (largest := math.floor(min(size) / math.sqrt(2))) < (pictures.crop or 16):
-                raise StudyError(
-                    f"a crop of {pictures.crop or 16} px would show empty canvas as {photo.name} "
-                    f"({size[0]} × {size[1]}) turns. The largest crop that fits is {largest}"
+            if size and (largest := math.floor(min(size) / (1 if quarter_turns else math.sqrt(2)))) < (
+                pictures.crop or 16
+            ):
+                self.inventory.problems.append(
+                    f"{photo.files[0].path} ({size[0]} × {size[1]}) is too small: a crop of {pictures.crop or 16} px "
+                    f"would show empty canvas as it turns. The largest crop that fits is {largest}."
                 )
         side = pictures.size or min(pictures.crop or WHOLE_SIDE, MAX_SIDE)
-        return Recipe(kind="whole", photos=photos, size=(side, side), crop=pictures.crop, resample=pictures.resample)
+        return Recipe(
+            kind="whole",
+            photos=photos,
+            size=(side, side),
+            crop=pictures.crop,
+            resample=pictures.resample,
+            quarter_turns=quarter_turns,
+        )
+
+    def _check_cut_out(self, image: Picture, placed: PlacedObject, mask: Picture | None) -> None:
+        facts, mask_facts = self.inventory.facts.get(image.path), self.inventory.facts.get(mask.path if mask else "")
+        note = self.inventory.problems.append
+        if facts and not placed.mask and not facts.transparent:
+            note(f"{image.path} has no transparency. Give a 'mask' picture, or 'mask: ellipse'.")
+        elif any(given and given.blank for given in (facts, mask_facts)):
+            note(f"{(mask or image).path} shows nothing. Make the object opaque, or white in the mask.")
+        elif mask and facts and mask_facts and not _same_aspect(facts.size, mask_facts.size):
+            note(f"{mask.path} has another shape than {image.path}. Use a mask of the picture's size.")
 
     def _in_place(self, pictures: InPlace) -> Recipe:
-        values = (pictures.angles or Angles()).values(180)
-        _check_counts(len(values), values)
-        objects = []
+        photos, objects = [Photo(name="scene", angles=self._angles(pictures.angles, 180, "scene"))], []
         for placed in pictures.objects:
-            image = self._picture(placed.image)
+            listed = members([placed.image], self.folders, pictures.group if len(pictures.objects) == 1 else None)
             mask = self._picture(placed.mask) if placed.mask and placed.mask != "ellipse" else None
-            facts, mask_facts = self._facts.get(image.path), self._facts.get(mask.path if mask else "")
-            if facts and not placed.mask and not facts["transparent"]:
-                raise StudyError(f"{image.path} has no transparency. Give a 'mask' picture, or 'mask: ellipse'")
-            if any(given and given["blank"] for given in (facts, mask_facts)):
-                raise StudyError(f"{(mask or image).path} shows nothing. Make the object opaque, or white in the mask")
-            if mask and facts and mask_facts and not _same_aspect(facts["size"], mask_facts["size"]):
-                raise StudyError(f"{mask.path} has another shape than {image.path}. Use a mask of the picture's size")
+            if len(listed) > 1 and (mask or photos[0].files):
+                raise StudyError("only one object may name several pictures, and those need transparency of their own")
+            if len(listed) > 1:
+                photos = self._photos(members([placed.image], self.folders, pictures.group), pictures.angles, 180)
+            images = [photo.files[0] for photo in photos] if len(listed) > 1 else self._pictures(listed)
+            for image in images:
+                self._check_cut_out(image, placed, mask)
             outline: Any = mask or placed.mask or None  # a picture, or "ellipse"
-            objects.append(CutOut(image=image, mask=outline, area=placed.area, at=placed.at))
-        background = self._background(pictures.background)
+            own_image = images[0] if len(listed) == 1 else None
+            objects.append(CutOut(image=own_image, mask=outline, area=placed.area, at=placed.at))
+        backgrounds = self._backgrounds(pictures.background)
+        first = next(iter(backgrounds.values()))
         return Recipe(
             kind="in_place",
-            photos=[Photo(name="scene", angles=values)],
-            size=pictures.size or self._scene_size(background),
-            background=background,
+            photos=self._on_backgrounds(photos, backgrounds, pictures, 180),
+            size=pictures.size or self._scene_size(first),
+            background=first if len(backgrounds) == 1 else None,
             objects=objects,
             resample=pictures.resample,
         )
 
     def _blended(self, pictures: Blended) -> dict[str, Recipe]:
-        photos = self._photos(pictures.foreground, pictures.angles, 360)
-        background = self._background(pictures.background)
-        size = pictures.size or self._scene_size(background)
+        photos = self._photos(members(pictures.foreground, self.folders, pictures.group), pictures.angles, 360)
+        for photo in photos:
+            if facts := self.inventory.facts.get(photo.files[0].path):
+                photo.cut_out = facts.transparent
+                if facts.transparent and facts.blank:
+                    self.inventory.problems.append(f"{photo.files[0].path} shows nothing. Make the object opaque.")
+        backgrounds = self._backgrounds(pictures.background)
+        first = next(iter(backgrounds.values()))
+        photos = self._on_backgrounds(photos, backgrounds, pictures, 360)
+        size = pictures.size or self._scene_size(first)
         radius = pictures.radius or (PATCH_SHARE * min(size) / 2 if size else None)
         if size and radius and radius > min(size) / 2:
             raise StudyError(
@@ -176,7 +216,7 @@ class Survey:
                 kind="blended",
                 photos=photos,
                 size=size,
-                background=background,
+                background=first if len(backgrounds) == 1 else None,
                 radius=radius and radius / scale,
                 condition=pictures.condition,
                 resample=pictures.resample,
@@ -185,22 +225,27 @@ class Survey:
         }
 
     def _frames(self, pictures: Frames) -> Recipe:
-        source = self._find(pictures.manifest or pictures.folder or "")
+        source = locate(pictures.manifest or pictures.folder or "", self.folders)
         if not (source.is_file() if pictures.manifest else source.is_dir()):
             raise StudyError(f"there is no {'file' if pictures.manifest else 'folder'} {source}. Correct the path")
-        entries = read_manifest(source) if pictures.manifest else read_folder(source, pictures.pattern)
+        column = None if pictures.group == "folder" else pictures.group
+        entries = read_manifest(source, column) if pictures.manifest else read_folder(source, pictures.pattern)
         if pictures.angles:
             wanted = set(on_circle(pictures.angles.values(360)).tolist())
             entries = [entry for entry in entries if float(on_circle(entry.angle)) in wanted]
-        _check_counts(len(entries), [entry.angle for entry in entries])
-        found = list(ahead(lambda entry: (entry.photo or "scene", entry.angle, self._picture(entry.file)), entries))
+        if not entries:
+            raise StudyError("0 distinct angles are too few to split. Check the frames, and 'angles'")
+        _check_count(len(entries))
+        found = zip(entries, self.inventory.pictures([(entry.file, str(entry.file)) for entry in entries]), strict=True)
         photos: dict[str, Photo] = {}
         # Ordered by content, so that neither the order of rows nor file names change a result.
-        for label, angle, file in sorted(found, key=lambda row: (*row[:2], row[2].digest)):
-            photo = photos.setdefault(label, Photo(name=label, angles=[]))
-            photo.angles.append(angle)
+        for entry, file in sorted(found, key=lambda row: (row[0].photo or "scene", row[0].angle, row[1].digest)):
+            name, group = entry.photo or "scene", entry.file.parent.name if pictures.group == "folder" else entry.group
+            photo = photos.setdefault(name, Photo(name=name, angles=[], group=group))
+            if photo.group != group:
+                raise StudyError(f"the frames of {name} are in two groups, {photo.group} and {group}. Give a photo one")
+            photo.angles.append(entry.angle)
             photo.files.append(file)
-        self._check_distinct({label: photo.files for label, photo in photos.items()})
         files = [file for photo in photos.values() for file in photo.files]
         sizes = {file.path: size for file in files if (size := self._size(file))}
         first = next((file for file in files if file.digest), files[0])
@@ -217,8 +262,6 @@ def _same_aspect(first: Sequence[int], second: Sequence[int]) -> bool:
     return math.isclose(first[0] / first[1], second[0] / second[1], rel_tol=0.02)
 
 
-def _check_counts(frames: int, angles: list[float]) -> None:
+def _check_count(frames: int, fix: str = "Use fewer angles or photos, as with 'angles: {per_photo: 4}'") -> None:
     if frames > MAX_FRAMES:
-        raise StudyError(f"{frames:,} frames is past the limit of {MAX_FRAMES:,} a set. Use fewer angles or photos")
-    if (distinct := len(set(on_circle(angles).tolist()))) < MIN_ANGLES:
-        raise StudyError(f"{distinct} distinct angles are too few to split. Give at least {MIN_ANGLES}")
+        raise StudyError(f"{frames:,} frames is past the limit of {MAX_FRAMES:,} a set. {fix}")

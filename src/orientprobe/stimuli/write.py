@@ -9,25 +9,36 @@ from PIL import Image
 from orientprobe.parallel import ahead
 from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.recipe import Recipe
+from orientprobe.storage.embeddings import THUMBNAIL_SIDE, thumbnail
 from orientprobe.storage.writer import Writer
 
 
-def write_frames(recipe: Recipe, path: Path, settings: str = "") -> None:
+def write_frames(recipe: Recipe, path: Path, settings: str = "", small: bool = False) -> None:
+    """`small` stores thumbnails, which is all that pooled features are set beside."""
     assert recipe.size
-    layout = {"pixels": ((recipe.size[1], recipe.size[0], 3), np.dtype(np.uint8))}
-    attributes = {"source": "pixels", "dtype": "uint8", "settings": settings, "versions": {"pillow": Image.__version__}}
+    width, height = (THUMBNAIL_SIDE, THUMBNAIL_SIDE) if small else recipe.size
+    layout = {"pixels": ((height, width, 3), np.dtype(np.uint8))}
+    attributes: dict[str, object] = {
+        "source": "pixels",
+        "dtype": "uint8",
+        "settings": settings,
+        "versions": {"pillow": Image.__version__},
+    }
+    attributes |= {"thumbnails": 1} if small else {}
     frames = Frames(recipe)
     writer = Writer(path, frames.labels, layout, attributes, resume=False)
     first_with: dict[tuple[int, bytes], int] = {}
     same_as = []
 
-    def draw(row: int) -> tuple[np.ndarray, np.ndarray | None]:
-        return frames.picture(row), frames.reference(row) if row == frames.first_row(row) else None
+    def draw(row: int) -> tuple[np.ndarray, bytes, np.ndarray | None]:
+        picture, needs_reference = frames.picture(row), row == frames.first_row(row) and not small
+        digest = hashlib.sha256(picture.data).digest()
+        return thumbnail(picture) if small else picture, digest, frames.reference(row) if needs_reference else None
 
-    for row, (picture, reference) in enumerate(ahead(draw, range(len(frames)))):
+    for row, (picture, digest, reference) in enumerate(ahead(draw, range(len(frames)))):
         if reference is not None:
             writer.add_reference(frames.photo_of[row], len(recipe.photos), reference)
-        same_as.append(first_with.setdefault((frames.first_row(row), hashlib.sha256(picture.data).digest()), row))
+        same_as.append(first_with.setdefault((frames.first_row(row), digest), row))
         writer.append({"pixels": picture[None]})
     writer.add_same_as(same_as)
     writer.finish()

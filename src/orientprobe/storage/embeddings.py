@@ -1,6 +1,7 @@
 """Reading the HDF5 file that every source of features writes. docs/outputs.md describes the format."""
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -8,12 +9,14 @@ from typing import Any, Self
 
 import h5py
 import numpy as np
+from PIL import Image
 
 from orientprobe.errors import StudyError
 from orientprobe.files import canonical, damaged
 from orientprobe.storage.features import Features
 
 FORMAT_VERSION = 2
+THUMBNAIL_SIDE = 16
 # HDF5's locks fail on some cluster file systems, and its chunk cache only adds a copy.
 OPEN_OPTIONS = {"locking": False, "rdcc_nbytes": 0}
 UNREADABLE = (OSError, KeyError, RuntimeError, ValueError, TypeError)  # what h5py makes of a broken file
@@ -27,6 +30,14 @@ class Labels:
     photo: np.ndarray
     foreground_angle: np.ndarray
     background_angle: np.ndarray
+
+
+def stored_name(tap: str, pooling: str) -> str:
+    return tap if pooling == "flat" else f"{tap}@{pooling}"
+
+
+def thumbnail(picture: np.ndarray) -> np.ndarray:
+    return np.asarray(Image.fromarray(picture).resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BOX))
 
 
 def outline_digest(labels: Labels, shapes: Mapping[str, Sequence[int]]) -> str:
@@ -89,13 +100,20 @@ class Embeddings:
     def __exit__(self, *_: object) -> None:
         self.file.close()
 
+    @property
+    def taps(self) -> list[str]:
+        return list(dict.fromkeys(name.partition("@")[0] for name in self.features))
+
     def pooled(self, tap: str, pooling: str) -> Any:
-        """[frames, features]: as stored for `flat`, and averaged over tokens for `mean`."""
-        features, width = self.features[tap], self.shapes[tap][-1]
-        if pooling == "flat":
-            return features
-        rows = (features[row].reshape(-1, width) for row in range(len(features)))
-        return np.stack([tokens.mean(axis=0, dtype=np.float64) for tokens in rows])
+        """[frames, features]. Beside a grid, or where only thumbnails are stored, the pixels are thumbnails."""
+        if (name := stored_name(tap, pooling)) in self.features:
+            return self.features[name]
+        flat, shape = self.features[tap], self.shapes[tap]
+        if tap == "pixels" and self.attributes.get("thumbnails"):
+            return flat
+        if pooling == "mean":
+            return np.stack([flat[row].reshape(-1, shape[-1]).mean(axis=0, dtype=float) for row in range(len(flat))])
+        return np.stack([thumbnail(flat.read(slice(row, row + 1)).reshape(shape)).ravel() for row in range(len(flat))])
 
     @property
     def same_as(self) -> np.ndarray:
@@ -104,3 +122,15 @@ class Embeddings:
             return self.file["same_as"][:]
         except UNREADABLE as error:
             raise damaged(self.file.filename, error) from error
+
+
+def check_same_twin(first: Embeddings, second: Embeddings) -> None:
+    """One seed need not give one twin under another version of torch or transformers."""
+    samples = [
+        json.loads(each.attributes["twin_sample"]) for each in (first, second) if "twin_sample" in each.attributes
+    ]
+    if len(samples) == 2 and not np.allclose(samples[0], samples[1], rtol=0.02):
+        raise StudyError(
+            f"{first.file.filename} and {second.file.filename} come from different untrained twins, which different "
+            "versions of torch or transformers drew. Delete the older file, and run again."
+        )

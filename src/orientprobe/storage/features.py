@@ -3,6 +3,7 @@
 bfloat16 has no numpy type, so it travels to and from this package as its bits, in uint16.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import h5py
@@ -12,6 +13,7 @@ from h5py import h5s, h5t
 from orientprobe.files import damaged
 
 CHUNK_COLUMNS = 4096
+BLOCK_VALUES = 2**25
 
 
 def bfloat16_type() -> h5t.TypeFloatID:
@@ -105,6 +107,23 @@ def as_floats(block: np.ndarray) -> np.ndarray:
     if block.dtype == np.uint16:
         return np.left_shift(block, 16, dtype=np.uint32).view(np.float32)
     return block.astype(np.promote_types(block.dtype, np.float32), copy=False)
+
+
+def row_blocks(features: Any) -> Iterator[tuple[slice, np.ndarray]]:
+    """All the rows as floats, in order, a block at a time. A block may be a view of `features`."""
+    frames, width = features.shape
+    step = max(1, min(BLOCK_VALUES // width, 16_384))
+    for rows in (slice(start, min(start + step, frames)) for start in range(0, frames, step)):
+        yield rows, as_floats(read_stored(features, rows))
+
+
+def take_rows(features: Any, chosen: np.ndarray) -> np.ndarray:
+    """`features[chosen]` for sorted rows, which HDF5 itself is slow at."""
+    inside = (
+        (chosen[(rows.start <= chosen) & (chosen < rows.stop)] - rows.start, block)
+        for rows, block in row_blocks(features)
+    )
+    return np.vstack([block[rows] for rows, block in inside])
 
 
 def read_row(features: Any, row: int) -> np.ndarray:

@@ -11,6 +11,7 @@ import pandas as pd
 from orientprobe.files import atomic
 
 TEXT = ["model", "set", "scale", "tap", "photo", "train", "test", "text", "answer", "checkpoint", "revision"]
+TEXT += ["group", "other_model", "other_tap"]
 _FORMULA = r"^(?=\s*[=+@]|\s*-(?!\d+(\.\d+)?$))"
 BUFFERED_ROWS = 50_000
 
@@ -23,17 +24,21 @@ class _Table:
 
     def add(self, row: Mapping[str, Any]) -> None:
         count = max((len(value) for value in row.values() if isinstance(value, np.ndarray)), default=1)
-        for name, column in self.waiting.items():
-            value = row.get(name)
-            column.extend(value.tolist() if isinstance(value, np.ndarray) else [value] * count)
-        self.rows += count
-        if self.rows >= BUFFERED_ROWS:
-            self.flush()
+        for start in range(0, count, BUFFERED_ROWS):
+            length = min(BUFFERED_ROWS, count - start)
+            for name, column in self.waiting.items():
+                value = row.get(name)
+                column.extend(
+                    value[start : start + length].tolist() if isinstance(value, np.ndarray) else [value] * length
+                )
+            self.rows += length
+            if self.rows >= BUFFERED_ROWS:
+                self.flush()
 
     def flush(self) -> None:
         table = pd.DataFrame(self.waiting)
         # A leading apostrophe stops a spreadsheet from running a file name or an answer as a formula.
-        for name in {"photo", "text", "checkpoint"}.intersection(table) if self.rows else ():
+        for name in {"photo", "group", "text", "checkpoint"}.intersection(table) if self.rows else ():
             table[name] = table[name].astype(object).str.replace(_FORMULA, "'", regex=True)
         if "text" in table and self.rows:
             table["text"] = table["text"].str.replace(r"\s+", " ", regex=True)

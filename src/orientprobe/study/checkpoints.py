@@ -15,7 +15,7 @@ from orientprobe.errors import StudyError
 from orientprobe.facts import Facts, Shapes, View
 from orientprobe.files import FileMemo, file_digest, file_stamp, fingerprint, read_json, write_json
 from orientprobe.model_specs import LocalFile
-from orientprobe.stimuli.survey import locate
+from orientprobe.stimuli.collection import locate
 from orientprobe.weights import SINGLE
 
 SHIPPED = Path(__file__).with_name("shipped_checkpoints.json")

@@ -1,22 +1,27 @@
 """The specs that a study implies. A spec holds its own slice of the config, and nothing else."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
 
 from orientprobe.analyses import all_analyses
 from orientprobe.analyses.base import Analysis, Source
-from orientprobe.angles import covered_arc
-from orientprobe.config import ASK_BATCH, LANGUAGE_TAP
+from orientprobe.angles import covered_arc, on_circle
+from orientprobe.config import ASK_BATCH, LANGUAGE_TAP, MAX_FLAT_FRAMES, MAX_POOLED_WIDTH, MIN_ANGLES, grid_side
 from orientprobe.costs import Machine, Work, model_cost, shares_a_submission, stimuli_cost, value_bytes
 from orientprobe.errors import StudyError
-from orientprobe.model_specs import Ask, CheckModel, Download, Extract, FrameSpec, Pixels, Question, Setup, Steer
-from orientprobe.probing.splits import random_test_rows
+from orientprobe.facts import Shapes
+from orientprobe.model_specs import Ask, CheckModel, Download, Extract, FrameSpec, Join, Pixels, Question, Setup, Steer
+from orientprobe.probing.splits import fold_numbers, numbered, random_test_rows
+from orientprobe.protocol import Protocol, protocol_for
 from orientprobe.specs import Cost, Place, Spec, Stored
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.study.prompts import prompt_for
+from orientprobe.study.shares import shares
 from orientprobe.study.survey import SurveyedStudy
 
 CANDIDATE_STEP = 15
@@ -33,10 +38,14 @@ class Jobs:
         self.specs: dict[str, Spec] = {}  # by key
         self.at: dict[tuple[str, Place], Spec] = {}  # by rule and place
         self.sources: dict[Place, Source] = {}
+        self.protocols: dict[str, Protocol] = {}  # by set
+        self.shares: dict[Place, list[Recipe]] = {}  # by the place of the pixels
         self._check_transfers()
         for name, recipes in study.recipes.items():
             for scale, recipe in recipes.items():
                 self._add_pixels(Place(role="pixels", model="", set=name, scale=scale), recipe)
+        # As many extractions as could run side by side.
+        self.machine = replace(machine, model_jobs=machine.model_jobs * max(map(len, self.shares.values())))
         cases = [
             Place(role="trained", model=model, set=name, scale=scale)
             for model in sorted(self.config.models)
@@ -57,10 +66,19 @@ class Jobs:
             self.at[spec.rule, place] = spec
         return spec
 
-    def _add_source(self, spec: FrameSpec, shapes: Mapping[str, list[int]]) -> None:
-        self._add(spec, spec.place)
-        stored = Stored(place=spec.place, key=spec.key, released_key=self.released_keys.get(spec.key, ""))
-        self.sources[spec.place] = Source(stored, spec.recipe, shapes)
+    def _add_source(self, parts: Sequence[FrameSpec], shapes: Mapping[str, list[int]], images: int = 1) -> None:
+        place, recipe = parts[0].place, parts[0].recipe
+        stored = [
+            Stored(place=place, key=each.key, released_key=self.released_keys.get(each.key, "")) for each in parts
+        ]
+        for part in parts:
+            self._add(part, place)
+        if len(parts) > 1:
+            recipe = recipe.but(photos=[photo for part in parts for photo in part.recipe.photos])
+            join = self._add(Join(place=place, parts=stored, cost=Cost(memory_mb=1000 + recipe.frames / 1000)), place)
+            del self.at[parts[0].rule, place]
+            stored = [Stored(place=place, key=join.key)]
+        self.sources[place] = Source(stored[0], recipe, self.protocols[place.set], shapes, images)
 
     def _check_transfers(self) -> None:
         for pair in self.config.transfer:
@@ -69,12 +87,18 @@ class Jobs:
                     raise StudyError(f"transfer: {pair.train} and {test} share no scale. Give them one.")
 
     def _add_pixels(self, place: Place, recipe: Recipe) -> None:
-        variants = {place: recipe}
+        protocol = self.protocols[place.set] = protocol_for(self.config, place.set, recipe)
+        small = "flat" not in protocol.poolings
+        variants = {place: shares(recipe) if small else [recipe]}
         if getattr(self.config.sets[place.set], "interpolation_check", False):
-            variants[place.but(turned_back=True)] = recipe.but(and_back=True)
+            variants[place.but(turned_back=True)] = [share.but(and_back=True) for share in variants[place]]
+        self.shares |= variants
         shapes = {"pixels": [recipe.size[1], recipe.size[0], 3]} if recipe.size else {}
-        for each, variant in variants.items():
-            self._add_source(Pixels(place=each, recipe=variant, cost=stimuli_cost(recipe)), shapes)
+        for each, recipes in variants.items():
+            parts = [
+                Pixels(place=each, recipe=share, small=small, cost=stimuli_cost(share, small)) for share in recipes
+            ]
+            self._add_source(parts, shapes)
 
     def _recipe(self, place: Place) -> Recipe:
         return self.sources[place.control("pixels")].recipe
@@ -85,7 +109,7 @@ class Jobs:
         return shapes.needs_language if shapes else any(tap.startswith(LANGUAGE_TAP) for tap in model.taps)
 
     def _add_extractions(self, trained: Place) -> None:
-        model, frames = self.config.models[trained.model], self._recipe(trained).frames
+        model, protocol = self.config.models[trained.model], self.protocols[trained.set]
         shapes = self.study.checkpoints[trained.model].shapes(model, self._recipe(trained).size)
         places, back = [trained], trained.but(turned_back=True)
         if model.untrained is True or trained.set in (model.untrained or []):
@@ -93,11 +117,34 @@ class Jobs:
         if back.control("pixels") in self.sources:
             places.append(back)
         whole = self._extraction_needs_language(trained)
-        frame_bytes = sum(shapes.widths.values()) * value_bytes(self.dtypes[trained.model]) if shapes else 0
-        work = Work(frames, prompts=frames if whole else 0, frame_bytes=frame_bytes)
+        pixels = self.sources[trained.control("pixels")]
+        planned = replace(pixels, stored=Stored(place=trained, key=""), images=model.images)
+        frame_bytes = self._frame_bytes(planned, shapes) if shapes else 0
         for place in places:
-            spec = Extract(taps=model.taps, **self._model_fields(place, work))
-            self._add_source(spec, shapes.shapes if shapes else {})
+            parts = []
+            for share in self.shares[place.control("pixels")]:
+                work = Work(share.frames, prompts=share.frames if whole else 0, frame_bytes=frame_bytes)
+                fields = self._model_fields(place, work, share)
+                parts.append(Extract(taps=model.taps, poolings=protocol.stored, **fields))
+            self._add_source(parts, shapes.shapes if shapes else {}, model.images)
+
+    def _frame_bytes(self, source: Source, shapes: Shapes) -> int:
+        """Refuses poolings that the features cannot have."""
+        source, name, total = replace(source, shapes=shapes.shapes), source.place.model, 0
+        for tap, pooling in product(shapes.shapes, source.protocol.stored):
+            width = source.width(tap, pooling)
+            if grid_side(pooling) and tap in shapes.gridless:
+                raise StudyError(
+                    f"models.{name}: the tokens at '{tap}' have no known place in the frame, so '{pooling}' cannot "
+                    "pool them. Choose another tap, or set 'pooling: [mean]' under 'probe'."
+                )
+            if width > MAX_POOLED_WIDTH and source.recipe.frames > MAX_FLAT_FRAMES:
+                raise StudyError(
+                    f"models.{name}: '{pooling}' at '{tap}' has {width:,} features, past the limit of "
+                    f"{MAX_POOLED_WIDTH:,} for more than {MAX_FLAT_FRAMES:,} frames. Use 'mean', or a coarser grid."
+                )
+            total += width * value_bytes(self.dtypes[name] if pooling == "flat" else "float32")
+        return total
 
     def _add_analyses(self, source: Source) -> None:
         for analysis in all_analyses().values():
@@ -112,10 +159,10 @@ class Jobs:
             cost=spec.cost.model_copy(update={"threads": 1, "seconds": spec.cost.seconds * spec.cost.threads})
         )
 
-    def _model_fields(self, place: Place, work: Work) -> dict[str, Any]:
+    def _model_fields(self, place: Place, work: Work, share: Recipe | None = None) -> dict[str, Any]:
         """What the specs of all model jobs have."""
         name, untrained, whole = place.model, place.role == "untrained", work.prompts > 0
-        model, checkpoint, recipe = self.config.models[name], self.study.checkpoints[name], self._recipe(place)
+        model, checkpoint, recipe = self.config.models[name], self.study.checkpoints[name], share or self._recipe(place)
         weights = [] if untrained else checkpoint.weight_files(whole)
         setup = Setup(
             folder=str(checkpoint.folder),
@@ -180,12 +227,14 @@ class Jobs:
         if not asks or (model.ask_sets is not None and place.set not in model.ask_sets):
             return
         angle = self._recipe(place).labels().angle
-        rows = np.arange(len(angle)) if model.ask == "all" else random_test_rows(angle, self.config.probe)
+        rows = np.arange(len(angle)) if model.ask == "all" else self._test_rows(place)
         start, span = covered_arc(angle)
+        distinct = np.unique(on_circle(angle)).tolist()
         covered = [float(step) for step in range(0, 360, CANDIDATE_STEP) if (step - start) % 360 < span]
+        covered = covered if len(covered) > 2 else sorted(set(angle.tolist()))[:24]
         question = Question(
             rows=rows.tolist(),
-            candidates=model.candidates or (covered if len(covered) > 2 else sorted(set(angle.tolist()))[:24]),
+            candidates=model.candidates or (distinct if len(distinct) < MIN_ANGLES else covered),
             max_new_tokens=model.max_new_tokens,
             temperature=model.temperature,
             seed=self.config.seed if model.temperature else 0,
@@ -193,6 +242,14 @@ class Jobs:
         batches = math.ceil(len(rows) / (model.batch_size or ASK_BATCH[self.machine.device]))
         work = Work(len(rows), prompts=len(rows), steps=batches * (model.max_new_tokens + len(question.candidates)))
         self._add(Ask(question=question, **self._model_fields(place, work)), place)
+
+    def _test_rows(self, place: Place) -> np.ndarray:
+        """Of the paper's split or, where angles are not held out, of the first fold of photos."""
+        recipe, protocol = self._recipe(place), self.protocols[place.set]
+        labels = recipe.labels()
+        if protocol.by_angle:
+            return random_test_rows(labels.angle, protocol)
+        return np.flatnonzero(fold_numbers(numbered(labels.photo, recipe.groups())[2], protocol) == 0)
 
     def _add_steering(self, place: Place) -> None:
         if directions := self.at.get(("directions", place)):
@@ -204,13 +261,17 @@ class Jobs:
 
     def add_check(self, name: str) -> CheckModel:
         """On the model's largest frames, and with its language model if any of its jobs needs that."""
-        jobs = [spec for spec in self.at.values() if isinstance(spec, Extract | Ask | Steer) and spec.owner == name]
+        jobs = [spec for spec in self.specs.values() if isinstance(spec, Extract | Ask | Steer) and spec.owner == name]
         hardest = max(
             (job for job in jobs if job.place.role == "trained"),
             key=lambda job: (job.setup.prompt is not None, math.prod(job.recipe.size or [0])),
         )
         language = CHECK_WORK if hardest.setup.prompt is not None else 0
-        fields = self._model_fields(hardest.place, Work(CHECK_WORK, prompts=language, steps=language))
+        fields = self._model_fields(
+            hardest.place,
+            Work(CHECK_WORK, prompts=language, steps=language),
+            self.shares[hardest.place.control("pixels")][0],
+        )
         model = self.config.models[name]
         shapes = self.study.checkpoints[name].shapes(model, hardest.recipe.size)
         return self._add(CheckModel(taps=model.taps, tokens_per_frame=shapes.tokens_encoded if shapes else 0, **fields))

@@ -56,6 +56,8 @@ def take_over(jobs: Jobs, results: Path) -> bool:
 
 
 def _is_same(jobs: Jobs, spec: FrameSpec, path: Path, results: Path) -> bool:
+    if _is_new_in_kind(jobs, spec):
+        return False
     if isinstance(spec, Pixels):
         return path.stem.endswith(_stimuli_fingerprint(spec.recipe))
     assert isinstance(spec, ModelSpec)
@@ -75,6 +77,15 @@ def _is_same(jobs: Jobs, spec: FrameSpec, path: Path, results: Path) -> bool:
             return False
     drawn_on_a_gpu = spec.setup.untrained_seed is not None and made_by["device"].startswith("cuda")
     return (made_by["dtype"], made_by["revision"]) == (spec.setup.dtype, _revision(jobs, spec)) and not drawn_on_a_gpu
+
+
+def _is_new_in_kind(jobs: Jobs, spec: FrameSpec) -> bool:
+    """Whether it has settings that 0.1.0's fingerprints do not cover."""
+    if any(photo.cut_out or photo.background for photo in spec.recipe.photos) or spec.recipe.quarter_turns:
+        return True
+    if isinstance(spec, Steer):
+        return bool(spec.recipe.groups())
+    return isinstance(spec, Pixels | Extract) and jobs.protocols[spec.place.set].stored != ["flat"]
 
 
 def _decoded_plainly(folder: Path) -> bool:

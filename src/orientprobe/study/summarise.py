@@ -6,22 +6,25 @@ from pathlib import Path
 from orientprobe.analyses import all_analyses
 from orientprobe.analyses.base import Analysis
 from orientprobe.errors import StudyError
-from orientprobe.model_specs import Ask, Extract, Pixels, Steer
+from orientprobe.model_specs import Ask, Extract, Join, Pixels, Steer
 from orientprobe.specs import Cost, Place, Role, Spec
 from orientprobe.study.jobs import Jobs
 from orientprobe.summary import Case, Missing, Summary
 
 ROLES: tuple[Role, ...] = ("trained", "pixels", "untrained")
-ROW_BYTES = {"tables": 40, "report": 250}  # held for each row of predictions.tsv: of one case, and of all
+ROW_BYTES = {"tables": 120, "report": 20}  # held for each row of predictions.tsv: of one case, and of all
 
 
 def summarise(jobs: Jobs, results: Path) -> Summary:
     def is_available(spec: Spec) -> bool:
         if not jobs.config.finished_only or (results / spec.path).exists():
             return True
-        return isinstance(spec, Analysis) and all(
-            stored.place.role == "pixels" or (results / stored.path).exists() for stored in spec.inputs
-        )
+        return isinstance(spec, Analysis) and all(needs_no_model(stored.key) for stored in spec.inputs)
+
+    def needs_no_model(key: str) -> bool:
+        if isinstance(spec := jobs.specs[key], Join):
+            return all(needs_no_model(part.key) for part in spec.parts)
+        return isinstance(spec, Pixels) or (results / spec.path).exists()
 
     places = [place for place in jobs.sources if place.role != "untrained" and not place.turned_back]
     cases = [_case(jobs, place, is_available) for place in places]
@@ -39,7 +42,9 @@ def summarise(jobs: Jobs, results: Path) -> Summary:
             if jobs.config.finished_only and place.model and _has_rows(spec) and spec.path not in included
         ],
         links={
-            documented_name(spec): spec.path for spec in jobs.at.values() if isinstance(spec, Pixels | Extract | Ask)
+            documented_name(spec): spec.path
+            for spec in jobs.at.values()
+            if isinstance(spec, Pixels | Extract | Join | Ask)
         },
         files=sorted(spec.path for spec in jobs.specs.values()),
         cost=Cost(seconds=5 + sum(rows) / 50_000, memory_mb=1000 + max(rows) * ROW_BYTES["tables"] / 1e6),
@@ -65,18 +70,28 @@ def _case(jobs: Jobs, place: Place, is_available: Callable[[Spec], bool]) -> Cas
         if analysis.tables and analysis.about_sets == (place.role == "pixels") and path(rule, place):
             roles = ROLES if place.model else (place.role,)
             analyses[rule] = {role: found for role in roles if (found := path(rule, place.control(role)))}
+    shares = (
+        []
+        if place.model
+        else [spec.key for spec in jobs.specs.values() if isinstance(spec, Pixels) and spec.place == place]
+    )
     answers, steering = path("ask", place), path("steer", place)
     return Case(
-        model=place.model, set=place.set, scale=place.scale, analyses=analyses, answers=answers, steering=steering
+        model=place.model,
+        set=place.set,
+        scale=place.scale,
+        analyses=analyses,
+        shares=shares,
+        answers=answers,
+        steering=steering,
     )
 
 
 def _predictions(jobs: Jobs, place: Place) -> int:
     """At most this many rows of predictions.tsv: five sources for each tap, pooling and test frame."""
-    source, probe = jobs.sources[place], jobs.config.probe
-    several = len(source.recipe.photos) > 1
+    source = jobs.sources[place]
+    probe = source.protocol
     # As shares of the frames. A width's arcs cover them at most once, and its ends again.
-    tested = probe.test_size + several + sum(min(2, 8 * width / 180) for width in probe.arcs)
-    return round(
-        5 * max(len(source.shapes), 1) * len(probe.pooling or range(1 + several)) * tested * source.recipe.frames
-    )
+    arcs = sum(min(2, 8 * width / 180) for width in probe.arcs)
+    tested = probe.test_size * probe.by_angle + (len(source.recipe.photos) > 1) + arcs
+    return round(5 * max(len(source.shapes), 1) * len(probe.poolings) * tested * source.recipe.frames)

@@ -7,6 +7,7 @@ from orientprobe.config import MAX_EXTRACTIONS, Model, Study
 from orientprobe.errors import StudyError
 from orientprobe.facts import Facts
 from orientprobe.files import FileMemo
+from orientprobe.stimuli.recipe import Recipe
 from orientprobe.stimuli.survey import Survey
 from orientprobe.study.checkpoints import Checkpoint, complete_facts, view_of
 
@@ -21,25 +22,34 @@ class SurveyedStudy:
                 f"models × sets × scales is {total:,}, past the limit of {MAX_EXTRACTIONS:,}. Split the study."
             )
         self.memo = FileMemo(results / "work" / "files.json")
-        survey = Survey(folders, self.memo)
-        self.recipes = {name: survey.recipes(name, config.sets[name]) for name in sorted(config.sets)}
+        survey, problems = Survey(folders, self.memo, config.seed), []
+        self.recipes: dict[str, dict[str, Recipe]] = {}
+        for name in sorted(config.sets):
+            try:
+                self.recipes[name] = survey.recipes(name, config.sets[name])
+            except StudyError as error:
+                problems.append(str(error))
+        self.memo.save()
+        if problems:
+            raise StudyError("\n".join(problems))
         self.missing = survey.missing
         self.checkpoints: dict[str, Checkpoint] = {}
-        self.memo.save()
+
+    def origin_of(self, name: str) -> str | None:
+        """The entry of `origins` for this picture, or for a folder that it lies in."""
+        return next((entry for entry in self.config.origins if Path(name).is_relative_to(entry)), None)
 
     def missing_message(self) -> str:
-        lines = [
-            f"  {name}: {self.config.origins.get(name, f'named by {key}')}"
-            for name, key in sorted(self.missing.items())
-        ]
+        by_entry: dict[str, list[str]] = {}
+        for name in sorted(self.missing):
+            by_entry.setdefault(self.origin_of(name) or name, []).append(name)
+        lines = []
+        for entry, names in by_entry.items():
+            more = f" and {len(names) - 1:,} more in {entry}" if len(names) > 1 else ""
+            lines.append(f"  {names[0]}{more}: {self.config.origins.get(entry) or f'named by {self.missing[entry]}'}")
         places = " or ".join(dict.fromkeys(str(folder) for folder in self.folders))
-        return "\n".join(
-            [
-                f"{len(lines)} picture(s) are missing:",
-                *lines,
-                f"Add them, or correct the paths. Relative paths start at {places}.",
-            ]
-        )
+        fix = f"Add them, or correct the paths. Relative paths start at {places}."
+        return "\n".join([f"{len(self.missing):,} picture(s) are missing:", *lines, fix])
 
     def inspect_models(self, offline: bool) -> None:
         shared: dict[str, Checkpoint] = {}

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from orientprobe.errors import StudyError
 from orientprobe.files import FileMemo, damaged, file_digest
-from orientprobe.model_specs import Ask, ModelSpec
+from orientprobe.model_specs import Ask, Join, ModelSpec
 from orientprobe.probing.steering import Steered
 from orientprobe.specs import Spec
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.embeddings import made_otherwise, read_attributes
 from orientprobe.summary import Summary, make_link
 
-KEY = re.compile(r"(?<![^./])[0-9a-f]{20}(?![^.])")
+KEY = re.compile(r"(?<![^./])[0-9a-fj][0-9a-f]{19}(?![^.])")
 DOCUMENTED_STEM = re.compile(r"\d+(\.\d{1,5})?")  # a scale
 QUIET_SECONDS = 3600  # after which no job is taken to be writing a partial file
 
@@ -42,6 +42,8 @@ def audit(specs: Iterable[Spec], results: Path, memo: FileMemo, released_keys: M
         if not (path := results / spec.path).exists():
             continue
         try:
+            if isinstance(spec, Join) and not all((results / part.path).exists() for part in spec.parts):
+                raise damaged(path, "one of its shares is gone")
             _verify(spec, path, memo, released_keys.get(spec.key))
         except StudyError:
             if isinstance(spec, ModelSpec):  # too costly to redo unasked, and a backup may exist

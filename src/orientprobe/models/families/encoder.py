@@ -54,5 +54,5 @@ class PlainEncoder(Family):
     def image_keys(self, model: nn.Module) -> set[str]:
         return {"pixel_values", "pixel_attention_mask", "spatial_shapes"}
 
-    def encode(self, model: nn.Module, pixels: Mapping[str, Any]) -> None:
-        model(**pixels)
+    def encode(self, model: nn.Module, pixels: Mapping[str, Any]) -> Any:
+        return model(**pixels)

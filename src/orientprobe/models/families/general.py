@@ -60,6 +60,18 @@ class Family:
     def prepare(self, model: nn.Module) -> None:
         """Change a newly built model in ways that leave its features alone."""
 
+    @property
+    def patch_size(self) -> int:
+        size = getattr(self.config, "vision_config", self.config).patch_size
+        return size if isinstance(size, int) else size[0]
+
+    def in_tower_order(self, patches: Tensor, pixels: Mapping[str, Tensor]) -> Tensor:
+        """Anything that has a row for each patch, from the processor's order to that of the tower's blocks."""
+        return patches
+
+    def precedes_reordering(self, model: nn.Module, module: nn.Module) -> bool:
+        return False
+
     def load_processor(self, folder: Path) -> Any:
         return AutoProcessor.from_pretrained(folder, trust_remote_code=False)
 
@@ -71,6 +83,6 @@ class Family:
     def image_keys(self, model: nn.Module) -> set[str]:
         return set(inspect.signature(model.base_model.get_image_features).parameters)
 
-    def encode(self, model: nn.Module, pixels: Mapping[str, Any]) -> None:
+    def encode(self, model: nn.Module, pixels: Mapping[str, Any]) -> Any:
         """Run the vision side. Hooks collect what is wanted."""
-        model.base_model.get_image_features(**pixels, return_dict=True)
+        return model.base_model.get_image_features(**pixels, return_dict=True)

@@ -14,8 +14,13 @@ models:
 sets:
   cat:
     kind: whole
-    image: sample:cat # or a path. A folder of photos adds the test on held-out photos
+    image: sample:cat # or a path
     angles: { start: 0, stop: 180, step: 3 }
+  # photos: # only held-out photos show that a model knows which way is up
+  #   kind: whole
+  #   image: photos # a folder, a glob, a list or a CSV
+  #   size: 224
+  #   angles: { per_photo: 4 }
   # cup:
   #   kind: in_place
   #   background: photos/beach.jpg

@@ -1,0 +1,58 @@
+"""Paired tests between models, and between a model's taps, corrected for their number."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from orientprobe.analyses.base import Row
+from orientprobe.analyses.probe_tables import Probed
+from orientprobe.config import main_taps
+from orientprobe.probing.bootstrap import holm, split_estimate, unit_numbers
+
+TABLES = {
+    "pairs": "set scale between split pooling model tap other_model other_tap difference ci_low ci_high units "
+    "p p_holm verdict"
+}
+LEVEL = 0.05
+
+
+class _Contender(NamedTuple):
+    model: str
+    tap: str
+    pooling: str
+    errors: np.ndarray
+
+
+def pair_rows(place: Mapping[str, str], models: Iterable[tuple[str, Probed]]) -> Iterator[Row]:
+    """For the models of one set, which share its frames and folds. On held-out photos, if it has them."""
+    main: list[_Contender] = []
+    for model, probed in models:
+        split = "photo" if "photo" in probed.main_splits() else "random"
+        units = unit_numbers(probed.units(split, probed.main_splits()[split]))
+        own = [
+            _Contender(model, tap, pooling, probed.errors(splits[split]).astype(np.float32))
+            for tap, poolings in probed.scores.items()
+            for pooling, splits in poolings.items()
+        ]
+        yield from _family({**place, "between": "taps", "split": split}, combinations(own, 2), units)
+        main += [each for each in own if each.tap in main_taps(probed.scores)]
+    across = (pair for pair in combinations(main, 2) if pair[0].model != pair[1].model)
+    yield from _family({**place, "between": "models", "split": split}, across, units)
+
+
+def _family(
+    where: Mapping[str, str], pairs: Iterable[tuple[_Contender, _Contender]], units: np.ndarray
+) -> Iterator[Row]:
+    alike = [(first, second) for first, second in pairs if first.pooling == second.pooling]
+    found = [
+        split_estimate(first.errors - second.errors, units, where["split"], resample=False) for first, second in alike
+    ]
+    p_values = np.array([each.p_value for each in found])
+    for (first, second), each, p, corrected in zip(alike, found, p_values, holm(p_values), strict=True):
+        names = {"model": first.model, "tap": first.tap, "other_model": second.model, "other_tap": second.tap}
+        interval = {"difference": each.mean, "ci_low": each.low, "ci_high": each.high, "units": each.units}
+        verdict = "indistinguishable" if corrected >= LEVEL else each.verdict
+        tested = {"p": p, "p_holm": corrected, "verdict": verdict}
+        yield "pairs", {**where, "pooling": first.pooling, **names, **interval, **tested}

@@ -1,0 +1,164 @@
+"""What a probe job finds, and the tables that set each probe beside its controls."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from orientprobe.analyses.base import PLACE, Row, tap_for
+from orientprobe.angles import from_plane, on_circle, to_plane, wrap
+from orientprobe.config import main_pooling, main_taps
+from orientprobe.probing.bootstrap import FEWEST_UNITS, Estimate, compare, split_estimate, unit_numbers
+from orientprobe.probing.controls import chance_errors
+from orientprobe.probing.normality import normality
+from orientprobe.probing.readouts import Curve, r_squared
+from orientprobe.specs import Role
+from orientprobe.storage.results import Array, Result
+
+FLIP = 135  # an error beyond this is nearer to a half turn than to a quarter
+ANGLE_BINS = 12
+_SOURCE = f"{PLACE} tap pooling source"
+TABLES = {
+    "probes": f"{_SOURCE} split n_train n_test alpha_sin alpha_cos mae ci_low ci_high max min chance flip_rate "
+    "mae_period median r2_cos r2_sin mae_harmonic median_harmonic",
+    "predictions": f"{_SOURCE} split fold photo angle predicted error group predicted_harmonic",
+    "comparisons": f"{PLACE} tap pooling split control difference ci_low ci_high units verdict",
+    "normality": f"{PLACE} tap source ks ks_p lilliefors_p",
+    "errors_by_angle": f"{_SOURCE} angle n mae ci_low ci_high",
+    "learning_curve": f"{_SOURCE} photos n_test mae ci_low ci_high",
+    "reading_map": f"{_SOURCE} row column cos sin",
+    "photos": f"{PLACE} tap pooling photo group n mae",
+}
+
+
+class Scores(Result):
+    """One split. The arrays run over the test frames of all its folds."""
+
+    n_train: int
+    alpha_sin: float
+    alpha_cos: float
+    row: Array
+    fold: Array
+    points: Array  # predicted cos + i sin
+    harmonic: Array  # the angle by both harmonics
+    nearest: Array
+    shuffled_error: Array
+    mae_period: float | None = None
+    curve: Curve | None = None
+    reading: Array | None = None
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        return from_plane(self.points)
+
+
+class Probed(Result):
+    angle: Array
+    photo: Array  # for each frame, a place in `photo_names` and `group_names`
+    group: Array  # for each frame, a number
+    photo_names: Array
+    group_names: Array
+    scores: dict[str, dict[str, dict[str, Scores]]]  # by tap, pooling and split
+    made_by: dict[str, str]
+
+    def main_splits(self) -> dict[str, Scores]:
+        poolings = self.scores[main_taps(self.scores)[0]]
+        return poolings[main_pooling(poolings)]
+
+    def units(self, split: str, scores: Scores) -> np.ndarray:
+        """What is drawn anew in a repeat of this split, and so what the bootstrap resamples."""
+        if split == "random":
+            return on_circle(self.angle[scores.row])
+        return self.group[scores.row] if split == "photo" else scores.fold
+
+    def errors(self, scores: Scores) -> np.ndarray:
+        return np.abs(wrap(scores.predicted - self.angle[scores.row]))
+
+
+def probe_rows(place: Mapping[str, str], found: Mapping[Role, Probed], seed: int) -> Iterator[Row]:
+    trained = found["trained"]
+    chance = chance_errors(trained.angle)
+    for role, probed in found.items():
+        if role != "pixels":
+            yield "provenance", {**probed.made_by, **place, "stage": "extract"}
+    for tap, poolings in trained.scores.items():
+        for pooling, splits in poolings.items():
+            for split in splits:
+                scores = {role: each.scores[tap_for(role, tap)][pooling][split] for role, each in found.items()}
+                where = {**place, "tap": tap, "pooling": pooling, "split": split}
+                yield from _split_rows(where, trained, scores, chance, seed)
+                if split == "photo" and tap in main_taps(trained.scores):
+                    yield from _photo_rows(where, trained, scores, seed)
+
+
+def _with_interval(found: Estimate) -> dict[str, float]:
+    return {"mae": found.mean, "ci_low": np.clip(found.low, 0, 180), "ci_high": np.clip(found.high, 0, 180)}
+
+
+def _split_rows(
+    where: Mapping[str, str], frames: Probed, scores: Mapping[Any, Scores], set_chance: np.ndarray, seed: int
+) -> Iterator[Row]:
+    trained, split = scores["trained"], where["split"]
+    angle, photo, units = frames.angle[trained.row], frames.photo[trained.row], frames.units(split, trained)
+    chance = set_chance[trained.row]
+    if split == "random" and len(np.unique(units)) < FEWEST_UNITS[split]:
+        chance = np.full(len(angle), set_chance.mean())  # a lone frame can lie at the best guess, and score 0°
+    by_frame = {"fold": trained.fold, "angle": angle}
+    by_frame |= {"photo": frames.photo_names.astype(object)[photo], "group": frames.group_names.astype(object)[photo]}
+    predictions = {role: each.predicted for role, each in scores.items()}
+    predictions |= {"shuffled": np.full(len(angle), np.nan), "nearest": trained.nearest}
+    sizes = {}
+    for source, predicted in predictions.items():
+        error = trained.shuffled_error if source == "shuffled" else wrap(predicted - angle)
+        size, fitted = np.abs(error), scores.get(source)
+        sizes[source] = size
+        both = {"predicted": predicted, "predicted_harmonic": fitted and fitted.harmonic}
+        yield "predictions", {**where, "source": source, **by_frame, **both, "error": error}
+        summary: dict[str, Any] = {"n_train": trained.n_train, "n_test": len(angle), "chance": chance.mean()}
+        summary |= {**_with_interval(split_estimate(size, units, split, seed)), "max": size.max(), "min": size.min()}
+        if source != "shuffled":  # whose errors are means over the shuffles
+            points, true = fitted.points if fitted else to_plane(predicted), to_plane(angle)
+            summary |= {"flip_rate": np.mean(size > FLIP), "median": np.median(size)}
+            summary |= {"r2_cos": r_squared(points.real, true.real), "r2_sin": r_squared(points.imag, true.imag)}
+        if fitted:
+            harmonic = np.abs(wrap(fitted.harmonic - angle))
+            summary |= {"mae_harmonic": harmonic.mean(), "median_harmonic": np.median(harmonic)}
+            summary |= fitted.model_dump(include={"alpha_sin", "alpha_cos", "mae_period"})
+            if (where["pooling"], split) == ("flat", "random"):
+                yield "normality", {**where, "source": source, **normality(error)}
+        yield "probes", {**where, "source": source, **summary}
+    ours = sizes.pop("trained")
+    for control, size in (sizes | {"chance": chance}).items():
+        yield "comparisons", {**where, "control": control, **compare(ours, size, units, split, seed)}
+
+
+def _photo_rows(where: Mapping[str, str], frames: Probed, scores: Mapping[Role, Scores], seed: int) -> Iterator[Row]:
+    row = scores["trained"].row
+    angle, step = on_circle(frames.angle[row]), 360 / ANGLE_BINS
+    bins = angle if len(np.unique(angle)) <= ANGLE_BINS else np.round(angle / step) * step % 360
+
+    def interval(errors: np.ndarray, rows: np.ndarray) -> dict[str, float]:
+        return _with_interval(split_estimate(errors, frames.group[rows], "photo", seed, resample=False))
+
+    for role, each in scores.items():
+        errors, source = frames.errors(each), {**where, "source": role}
+        for centre in np.unique(bins):
+            inside = bins == centre
+            yield (
+                "errors_by_angle",
+                {**source, "angle": centre, "n": inside.sum(), **interval(errors[inside], row[inside])},
+            )
+        for point in each.curve.points if each.curve else ():
+            assert each.curve
+            size = {"photos": point.photos, "n_test": len(point.errors)}
+            yield "learning_curve", {**source, **size, **interval(point.errors, each.curve.row)}
+        if each.reading is not None:
+            (down, across), (cos, sin) = np.indices(each.reading.shape[1:]).reshape(2, -1), each.reading.reshape(2, -1)
+            yield "reading_map", {**source, "row": down, "column": across, "cos": cos, "sin": sin}
+    tested, photo = np.unique(frames.photo[row]), unit_numbers(frames.photo[row])
+    counts, names = np.bincount(photo), {"photo": frames.photo_names[tested], "group": frames.group_names[tested]}
+    yield (
+        "photos",
+        {**where, **names, "n": counts, "mae": np.bincount(photo, frames.errors(scores["trained"])) / counts},
+    )

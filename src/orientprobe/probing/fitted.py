@@ -1,0 +1,67 @@
+"""A fitted probe, whichever solver found it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from orientprobe.angles import from_plane
+from orientprobe.config import MAX_FLAT_FRAMES
+from orientprobe.probing.gram import Blocks, scan
+from orientprobe.probing.splits import Fold
+from orientprobe.storage.features import as_floats, row_blocks
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A probe in terms of the features: cos + i sin = intercept + Σ standardised · (x − mean) · scale."""
+
+    standardised: np.ndarray  # [features] complex
+    scale: np.ndarray  # [features] 1 / deviation, and 0 where the training rows are constant
+    mean: np.ndarray
+    intercept: complex
+
+    @property
+    def raw(self) -> np.ndarray:
+        return self.standardised * self.scale
+
+    def read(self, features: Any) -> np.ndarray:
+        """[frames]: the predicted cos + i sin for any features of the same width."""
+        raw = self.raw.view(float).reshape(-1, 2)
+
+        def accumulate(blocks: Blocks) -> np.ndarray:
+            total = np.zeros((features.shape[0], 2))
+            for columns, stored in blocks:
+                total += (as_floats(stored) - self.mean[columns]) @ raw[columns]
+            return total
+
+        if features.shape[0] > MAX_FLAT_FRAMES:
+            parts = np.vstack([(block - self.mean) @ raw for _, block in row_blocks(features)])
+        else:
+            parts = np.sum(scan(features, accumulate), axis=0)
+        return parts.view(complex)[:, 0] + self.intercept
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Arrays over test rows follow the order of `fold.test`."""
+
+    fold: Fold
+    points: np.ndarray  # [test] predicted cos + i sin
+    doubled: np.ndarray  # [test] predicted cos 2θ + i sin 2θ
+    errors: np.ndarray  # [test] predicted − true, within ±180°
+    alpha_sin: float
+    alpha_cos: float
+    intercept: complex
+    shuffled: np.ndarray  # [shuffles, test] predicted angles after shuffling the training labels
+    most_alike: np.ndarray  # [test] the training row with the closest features
+    dual: np.ndarray | None = None  # [train] complex, like `points`, from the dual solver
+    weights: Weights | None = None  # from the primal solver
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return from_plane(self.points)
+
+    @property
+    def mae(self) -> float:
+        return float(np.abs(self.errors).mean())

@@ -1,0 +1,56 @@
+"""What is done with a set, where the config leaves that to its size."""
+
+import numpy as np
+
+from orientprobe.angles import on_circle
+from orientprobe.config import MANY_PHOTOS, MAX_FLAT_FRAMES, MIN_ANGLES, Probe, Study
+from orientprobe.errors import StudyError
+from orientprobe.keys import Unkeyed
+from orientprobe.stimuli.recipe import Recipe
+
+
+class Protocol(Probe):
+    """The probe's settings for one set."""
+
+    poolings: list[str] = ["flat"]
+    by_angle: bool = True  # whether angles are held out: the paper's split, and any arcs
+    many_photos: bool = False
+    substitution: Unkeyed[bool] = False
+
+    @property
+    def stored(self) -> list[str]:
+        """The mean of flat features is taken when they are read."""
+        return [each for each in self.poolings if each != "mean" or "flat" not in self.poolings]
+
+
+def protocol_for(config: Study, name: str, recipe: Recipe) -> Protocol:
+    asked, pictures, photos = config.probe, config.sets[name], len(recipe.photos)
+    many, can_hold_out_photos = photos >= MANY_PHOTOS, len({photo.group for photo in recipe.photos}) > 1
+    if many and not can_hold_out_photos:
+        raise StudyError(
+            f"sets.{name}: all {photos:,} photos are of one group or are copies of each other, so none can be held "
+            "out. Choose another 'group', or add photos."
+        )
+    substitution_is_asked = bool(pictures.substitution) and "substitution" in pictures.model_fields_set
+    poolings = set(asked.pooling or (["mean", "grid2"] if many else ["flat", "mean"] if photos > 1 else ["flat"]))
+    is_steered = any(name in model.steer for model in config.models.values())
+    if substitution_is_asked or is_steered or (poolings == {"mean"} and not many):
+        poolings.add("flat")
+    if "flat" in poolings and recipe.frames > MAX_FLAT_FRAMES:
+        raise StudyError(
+            f"sets.{name}: {recipe.frames:,} frames is past the limit of {MAX_FLAT_FRAMES:,} for flat features, which "
+            "substitution and steering need too. Set 'pooling: [mean, grid2]' under 'probe', or use fewer frames."
+        )
+    arcs = asked.arcs if not many or "arcs" in asked.model_fields_set else []
+    distinct = len(np.unique(on_circle([angle for photo in recipe.photos[:1000] for angle in photo.angles])))
+    by_angle = distinct >= MIN_ANGLES and (not many or "flat" in poolings or bool(arcs))
+    return Protocol(
+        **asked.model_dump(exclude={"pooling", "arcs"}),
+        poolings=sorted(poolings),
+        arcs=arcs if by_angle else [],
+        by_angle=by_angle,
+        many_photos=many,
+        substitution=by_angle
+        and "flat" in poolings
+        and (substitution_is_asked if many else bool(pictures.substitution)),
+    )

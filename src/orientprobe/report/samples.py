@@ -1,0 +1,48 @@
+"""A few of a set's frames, drawn again from its pictures, so that the report needs no stored frames."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from orientprobe.stimuli.frames import Frames
+from orientprobe.stimuli.recipe import Recipe
+
+COLLAGE_FRAMES, SIDE = 12, 256
+
+
+class Sample(NamedTuple):
+    picture: np.ndarray
+    caption: str
+
+
+def _small(picture: np.ndarray) -> np.ndarray:
+    small = Image.fromarray(picture)
+    small.thumbnail((SIDE, SIDE))
+    return np.asarray(small)
+
+
+def some_frames(recipe: Recipe) -> list[Sample]:
+    """Steps through the photos and the angles together."""
+    count, photos, samples = min(COLLAGE_FRAMES, recipe.frames), len(recipe.photos), []
+    chosen = recipe.but(photos=[recipe.photos[index] for index in np.unique(np.arange(count) * photos // count)])
+    frames = Frames(chosen)
+    rows = np.arange(count) * len(frames) // count
+    if photos >= count:
+        rows = frames.first_rows + [len(photo.angles) * step // count for step, photo in enumerate(chosen.photos)]
+    for row in rows.tolist():
+        samples.append(Sample(_small(frames.picture(row)), f"{frames.labels.angle[row]:g}°"))
+    return samples
+
+
+def upright(recipe: Recipe, names: Sequence[str], errors: Sequence[float]) -> list[Sample]:
+    # The tables put an apostrophe before a name that a spreadsheet would run.
+    photos = {f"'{photo.name}": photo for photo in recipe.photos} | {photo.name: photo for photo in recipe.photos}
+    return [
+        Sample(
+            _small(Frames(recipe.but(photos=[photos[name]])).reference(0)),
+            f"{photos[name].name.rpartition('/')[2][-22:]}\n{error:.0f}°",
+        )
+        for name, error in zip(names, errors, strict=True)
+    ]

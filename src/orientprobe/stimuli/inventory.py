@@ -1,0 +1,71 @@
+"""Reads each of a study's pictures once, and notes all that are missing or unusable."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from orientprobe.errors import StudyError
+from orientprobe.files import FileMemo, content_digest
+from orientprobe.parallel import ahead
+from orientprobe.stimuli.duplicates import signature
+from orientprobe.stimuli.pictures import decode
+from orientprobe.stimuli.recipe import Picture
+
+_BATCH = 32  # of pictures for a thread, since one that is remembered takes less time than handing it over
+
+
+class PictureFacts(NamedTuple):
+    digest: str
+    size: Sequence[int]
+    transparent: bool
+    blank: bool
+    signature: str
+
+
+def picture_facts(path: Path) -> Any:
+    """Decodes all of it, so that a truncated file is refused before any job runs."""
+    content = path.read_bytes()
+    picture = decode(content, path)
+    transparent, blank = picture.mode == "RGBA", picture.getbbox() is None
+    return PictureFacts(content_digest(content), picture.size, transparent, blank, signature(picture))
+
+
+class Inventory:
+    def __init__(self, memo: FileMemo) -> None:
+        self.memo = memo
+        self.facts: dict[str, PictureFacts] = {}  # by path
+        self.missing: list[str] = []  # as they were written
+        self.problems: list[str] = []
+
+    def picture(self, path: Path, written: str) -> Picture:
+        """With an empty digest if it cannot be had."""
+        if not path.exists():  # macOS and Linux can spell an accent differently in the same name
+            spellings = (Path(unicodedata.normalize(form, str(path))) for form in ("NFC", "NFD"))
+            path = next((option for option in spellings if option.exists()), path)
+        try:
+            facts = self.facts[str(path)] = PictureFacts(*self.memo.get(path, picture_facts))
+        except FileNotFoundError:
+            self.missing.append(written)
+        except OSError as error:
+            self.problems.append(f"{path} cannot be read: {error.strerror}.")
+        except StudyError as error:
+            self.problems.append(str(error))
+        else:
+            return Picture(path=str(path), digest=facts.digest, pixels=math.prod(facts.size), signature=facts.signature)
+        return Picture(path=str(path), digest="")
+
+    def pictures(self, files: Sequence[tuple[Path, str]]) -> list[Picture]:
+        size = max(1, min(_BATCH, len(files) // 8))
+        batches = (files[start : start + size] for start in range(0, len(files), size))
+        return [each for read in ahead(lambda batch: [self.picture(*file) for file in batch], batches) for each in read]
+
+    def refuse_problems(self) -> None:
+        problems, self.problems = sorted(set(self.problems)), []
+        if len(problems) > 1:
+            raise StudyError(
+                "\n  ".join([f"{len(problems):,} pictures cannot be used. Mend or remove each:", *problems])
+            )
+        if problems:
+            raise StudyError(problems[0])

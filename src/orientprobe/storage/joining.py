@@ -1,0 +1,45 @@
+"""Presents the files of a large set's shares as one, through HDF5's virtual datasets. Features are not copied."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from orientprobe.files import atomic
+from orientprobe.storage.embeddings import OPEN_OPTIONS, Embeddings, Labels, check_same_twin, outline_digest
+
+
+def join(parts: Sequence[Embeddings], path: Path, key: str) -> None:
+    """The parts lie beside `path`."""
+    first = parts[0]
+    columns = {
+        each.name: np.concatenate([getattr(part.labels, each.name) for part in parts]) for each in fields(Labels)
+    }
+    starts = np.cumsum([0, *(len(part.labels.angle) for part in parts)]).tolist()
+    for part in parts:
+        check_same_twin(first, part)
+    with atomic(path) as partial, h5py.File(partial, "w", **OPEN_OPTIONS) as file:
+        file.attrs.update(
+            first.attributes | {"settings": key, "outline": outline_digest(Labels(**columns), first.shapes)}
+        )
+        for name, column in columns.items():
+            file[name] = column.astype(h5py.string_dtype()) if name == "photo" else column
+        file["frames_stored"] = starts[-1]
+        for name, features in first.features.items():
+            layout = h5py.VirtualLayout((starts[-1], features.shape[1]), features.dtype)
+            for part, start, stop in zip(parts, starts, starts[1:], strict=False):
+                source = Path(part.file.filename).name
+                layout[start:stop] = h5py.VirtualSource(source, f"features/{name}", part.features[name].shape)
+            # What a reader gets if a share's file is gone must not pass for features.
+            dataset = file.create_virtual_dataset(
+                f"features/{name}", layout, np.nan if features.dtype.kind == "f" else 0
+            )
+            dataset.attrs["shape"] = first.shapes[name]
+            file[f"checksums/features/{name}"] = np.vstack(
+                [part.file[f"checksums/features/{name}"][:] for part in parts]
+            )
+        if "same_as" in first.file:
+            same_as = np.concatenate([part.same_as + start for part, start in zip(parts, starts, strict=False)])
+            file.create_dataset("same_as", data=same_as, fletcher32=True)
