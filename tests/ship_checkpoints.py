@@ -37,7 +37,7 @@ def main():
         study, memo = load_study([path]), FileMemo(Path("unsaved"))
         for name, model in study.models.items():
             checkpoint = Checkpoint.named(model, [ROOT], memo, Path("unsaved"))
-            recipes = (Survey([ROOT], memo).recipes(each, study.sets[each]) for each in study.sets_of(name))
+            recipes = (Survey([path.parent], memo).recipes(each, study.sets[each]) for each in study.sets_of(name))
             for size in sorted({recipe.size for scales in recipes for recipe in scales.values()}):
                 checkpoint.facts, view = shipped.get(checkpoint.slug), view_of(model, size)
                 if model.checkpoint in short_names:
