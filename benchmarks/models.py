@@ -1,5 +1,6 @@
 """Extraction and answers. Loading the model is left out on both sides. Nothing here needs Snakemake."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from orientprobe.models.runner import Runner
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.embeddings import Embeddings
 from tests.checkpoints import describe
-from tests.helpers import stimuli
+from tests.helpers import many_photos, stimuli
 
 SMOLVLM, SIGLIP = "HuggingFaceTB/SmolVLM-256M-Instruct", "google/siglip-base-patch16-224"
 PROMPT = "How much is the 2nd image rotated clockwise when compared to the first image?"
@@ -48,14 +49,14 @@ def _photos(folder: Path, pictures: dict[str, Any]) -> list[Image.Image]:
     return [Image.fromarray(frames.picture(row)) for row in range(len(frames))]
 
 
-def _extract(folder: Path, pictures: dict[str, Any], setup: Setup) -> Prepared:
+def _extract(folder: Path, pictures: dict[str, Any], setup: Setup, poolings: Sequence[str] = ("flat",)) -> Prepared:
     """From the photo to the closed file. The baselines get their frames ready drawn, and write nothing."""
     runner = Runner.load(setup)
 
     def work(pictures: dict[str, Any] = pictures) -> np.ndarray:
-        extract(runner, stimuli(folder, pictures), ["encoder"], folder / "features.h5", "benchmark")
+        extract(runner, stimuli(folder, pictures), ["encoder"], folder / "features.h5", "benchmark", None, poolings)
         with Embeddings(folder / "features.h5") as stored:
-            return stored.features["encoder"][len(stored.labels.angle) - 1]
+            return stored.pooled("encoder", poolings[0])[len(stored.labels.angle) - 1]
 
     return work
 
@@ -200,3 +201,16 @@ def siglip(folder: Path) -> None:
         0.9,
         _features_agree(ours.result, theirs.result),
     )
+
+
+def across_photos(folder: Path) -> None:
+    pictures = {"kind": "whole", "image": str(many_photos(folder, 50, 640)), "size": 224, "angles": {"per_photo": 4}}
+    setup, poolings = Setup(folder=_weights(SIGLIP), device=DEVICE), ("mean", "grid2")
+    # In turns, since one run's time varies by more than the target's margin.
+    runs = [
+        (measure(_extract, folder, pictures, setup, poolings), measure(_bare_passes, folder, pictures))
+        for _ in range(3)
+    ]
+    ours, theirs = (min(side, key=lambda timing: timing.seconds) for side in zip(*runs, strict=True))
+    agreement = _features_agree(ours.result, theirs.result.reshape(-1, len(ours.result)).mean(axis=0))
+    report("SigLIP, 50 photos at 4 angles, from files to pooled features", "bare passes", ours, theirs, 0.9, agreement)

@@ -60,7 +60,7 @@ def stimuli(_: Path) -> None:
         )
 
 
-def _dry_run(folder: Path, *options: object) -> Prepared:
+def dry_run_of(folder: Path, *options: object) -> Prepared:
     command = [sys.executable, "-m", "snakemake", "-n", "--directory", folder, *options]
     return lambda: int(
         re.findall(
@@ -72,7 +72,7 @@ def _dry_run(folder: Path, *options: object) -> Prepared:
 
 
 def timed_dry_run(folder: Path, *options: object) -> Timing:
-    return measure(_dry_run, folder, *options)
+    return measure(dry_run_of, folder, *options)
 
 
 def dry_run(folder: Path) -> None:
