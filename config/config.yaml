@@ -37,7 +37,6 @@ sets:
       ]
     size: 224
     angles: { per_photo: 4 }
-    substitution: false
   lines_fg: &lines
     kind: blended
     foreground: sample:cat

@@ -173,6 +173,14 @@ def test_the_defaults_change_at_20_photos(count, probe, own, poolings, by_angle,
     assert bool(found.arcs) == (count < 20 or "arcs" in probe)
 
 
+@pytest.mark.parametrize(("per_photo", "by_angle"), [(4, False), (5, True)])
+def test_a_few_angles_a_photo_are_not_split_by_angle(per_photo, by_angle):
+    sets = {"s": {"kind": "whole", "image": "x", "angles": {"per_photo": per_photo}}}
+    config = Study.model_validate({"models": {"m": {"checkpoint": "x"}}, "sets": sets})
+    found = protocol_for(config, "s", recipe_of(12))
+    assert (found.by_angle, bool(found.arcs), found.substitution) == (by_angle,) * 3
+
+
 @pytest.mark.parametrize("count", [204, 1500])
 def test_a_new_photo_changes_one_share(count):
     before, after = ({share.key: share for share in shares(recipe_of(each))} for each in (count, count + 1))

@@ -44,6 +44,8 @@ def protocol_for(config: Study, name: str, recipe: Recipe) -> Protocol:
     arcs = asked.arcs if not many or "arcs" in asked.model_fields_set else []
     distinct = len(np.unique(on_circle([angle for photo in recipe.photos[:1000] for angle in photo.angles])))
     by_angle = distinct >= MIN_ANGLES and (not many or "flat" in poolings or bool(arcs))
+    if pictures.angles and (pictures.angles.per_photo or MIN_ANGLES) < MIN_ANGLES and not substitution_is_asked:
+        by_angle = False  # a test frame has no neighbour, and its photo's other angles point away from it
     return Protocol(
         **asked.model_dump(exclude={"pooling", "arcs"}),
         poolings=sorted(poolings),
