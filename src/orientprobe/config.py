@@ -38,6 +38,11 @@ def grid_side(pooling: str) -> int:
     return int(pooling.removeprefix("grid")) if pooling.startswith("grid") else 0
 
 
+def solves_in_primal(frames: int, width: int, many_photos: bool) -> bool:
+    """The dual solver leaves out each group in turn to choose alpha, which small sets are worth the time for."""
+    return frames > MAX_FLAT_FRAMES or (many_photos and frames > max(width, 1000))
+
+
 def _known_pooling(name: str) -> str:
     if not re.fullmatch(r"flat|mean|grid([1-9]|1[0-6])", name):
         raise ValueError(f"there is no pooling {name!r}. Choose from: flat, mean, and grid1 to grid16")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from orientprobe.config import ASK_BATCH, MAX_FLAT_FRAMES
+from orientprobe.config import ASK_BATCH, solves_in_primal
 from orientprobe.facts import Check, Facts, Shapes
 from orientprobe.specs import Cost
 from orientprobe.stimuli.recipe import Recipe
@@ -122,7 +122,7 @@ def probe_cost(
     frames: int, widths: Sequence[int], folds: int, many_photos: bool = False, shuffles: int = 0, held_bytes: int = 0
 ) -> Cost:
     """With each width going to the solver that `fit_folds` would choose."""
-    primal = [width for width in widths if frames > MAX_FLAT_FRAMES or (many_photos and frames > max(width, 1000))]
+    primal = [width for width in widths if solves_in_primal(frames, width, many_photos)]
     dual = [width for width in widths if width not in primal]
     cost = analysis_cost(frames, dual, folds, held_bytes) if dual or not primal else Cost()
     if not primal:

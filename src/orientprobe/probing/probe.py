@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from orientprobe.angles import from_plane, on_circle, to_plane, wrap
-from orientprobe.config import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH
+from orientprobe.config import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH, solves_in_primal
 from orientprobe.config import Probe as ProbeSettings
 from orientprobe.errors import StudyError
 from orientprobe.probing.fitted import Probe, Weights
@@ -58,8 +58,7 @@ def fit_folds(
 ) -> list[Probe]:
     """One probe a fold, from whichever solver is cheaper. The folds share a pass over the features."""
     frames, columns = features.shape
-    # The dual solver leaves out each group in turn to choose alpha, which small sets are worth the time for.
-    if frames <= MAX_FLAT_FRAMES and not (frames > max(columns, 1000) and all(fold.many_photos for fold in folds)):
+    if not solves_in_primal(frames, columns, all(fold.many_photos for fold in folds)):
         return _fit_dual(features, angles, folds, shuffles, seed)
     # Only folds of photos have their parts in common. Others would each multiply the sums that are kept.
     passes = (list(group) for _, group in groupby(folds, key=lambda fold: fold.parts is not None or id(fold)))
