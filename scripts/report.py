@@ -9,6 +9,7 @@ from orientprobe.model_specs import Pixels
 from orientprobe.report.figures import draw_figures
 from orientprobe.report.page import render_page
 from orientprobe.report.style import read_tables
+from orientprobe.study.shares import joined
 from orientprobe.summary import Summary
 
 
@@ -17,7 +18,7 @@ def main(summary: Summary, results: Path) -> None:
     recipes = {}
     for case in (case for case in summary.cases if not case.model):
         shares = [load_spec(results, key, {Pixels.rule: Pixels}).recipe for key in case.shares]
-        recipes[case.set, case.scale] = shares[0].but(photos=[photo for share in shares for photo in share.photos])
+        recipes[case.set, case.scale] = joined(shares)
     figures = draw_figures(tables, recipes, results / "figures")
     write_text(results / "report.html", render_page(tables, figures, summary.config.model_dump(mode="json")))
 

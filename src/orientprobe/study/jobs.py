@@ -21,7 +21,7 @@ from orientprobe.protocol import Protocol, protocol_for
 from orientprobe.specs import Cost, Place, Spec, Stored
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.study.prompts import prompt_for
-from orientprobe.study.shares import shares
+from orientprobe.study.shares import joined, shares
 from orientprobe.study.survey import SurveyedStudy
 
 CANDIDATE_STEP = 15
@@ -74,7 +74,7 @@ class Jobs:
         for part in parts:
             self._add(part, place)
         if len(parts) > 1:
-            recipe = recipe.but(photos=[photo for part in parts for photo in part.recipe.photos])
+            recipe = joined([part.recipe for part in parts])
             join = self._add(Join(place=place, parts=stored, cost=Cost(memory_mb=1000 + recipe.frames / 1000)), place)
             del self.at[parts[0].rule, place]
             stored = [Stored(place=place, key=join.key)]

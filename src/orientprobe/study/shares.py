@@ -20,3 +20,8 @@ def shares(recipe: Recipe) -> list[Recipe]:
         return [share for half in halves for share in split(half, depth + 1)]
 
     return [recipe.but(photos=photos) for photos in split(recipe.photos, 0)]
+
+
+def joined(parts: list[Recipe]) -> Recipe:
+    """The whole set, with its photos in the order of the joined file."""
+    return parts[0].but(photos=[photo for part in parts for photo in part.photos])
