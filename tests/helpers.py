@@ -89,7 +89,10 @@ class Workflow:
         self.config = config or yaml.safe_load((folder / "study.yaml").read_text())
 
     def command(self, *options):
-        (self.folder / "study.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
+        # Only if it changed: tests that run side by side share a finished study, and would read half a file.
+        file, text = self.folder / "study.yaml", yaml.safe_dump(self.config, sort_keys=False)
+        if not file.exists() or file.read_text() != text:
+            file.write_text(text)
         where = ["--configfile", self.folder / "study.yaml", "--directory", self.folder]
         return [sys.executable, "-m", "snakemake", *options, *self.options, *where]
 
