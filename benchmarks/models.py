@@ -16,6 +16,7 @@ from orientprobe.model_specs import Question, Setup
 from orientprobe.models.ask import ask
 from orientprobe.models.device import native_dtype, open_device
 from orientprobe.models.extract import extract
+from orientprobe.models.families import family_of
 from orientprobe.models.loading import read_family
 from orientprobe.models.runner import Runner
 from orientprobe.storage.answers import read_answers
@@ -131,8 +132,7 @@ def answers(folder: Path) -> None:
 
 def _tower_loop(folder: Path, pictures: dict[str, Any], setup: Setup) -> Prepared:
     (device, dtype), family = _device(setup.device), read_family(Path(setup.folder))
-    torch.manual_seed(setup.untrained_seed)
-    tower = family.tower(hf.AutoModelForImageTextToText.from_config(family.vision_config(), dtype=dtype))
+    tower = family.tower(family.model_class.from_pretrained(setup.folder, config=family.vision_config(), dtype=dtype))
     tower, photos = tower.to(device).eval(), _photos(folder, pictures)
     processor = hf.AutoImageProcessor.from_pretrained(setup.folder)
 
@@ -156,11 +156,11 @@ def _random_tower(folder: Path, name: str, device: str, blocks: int | None = Non
     config, processor = describe(name, full=True)
     if blocks:
         setattr(config.vision_config, "depth" if name == "qwen" else "num_hidden_layers", blocks)
-    for part in (config, processor):
+    with torch.device(device):  # drawing a full tower's weights takes a CPU about a minute
+        model = hf.AutoModelForImageTextToText.from_config(family_of(config).vision_config())
+    for part in (model.to(torch.bfloat16), config, processor):
         part.save_pretrained(folder / name)
-    return Setup(
-        folder=str(folder / name), images=1 if name.startswith("llava") else 2, device=device, untrained_seed=0
-    )
+    return Setup(folder=str(folder / name), images=1 if name.startswith("llava") else 2, device=device)
 
 
 def towers(folder: Path) -> None:
