@@ -11,6 +11,7 @@ from orientprobe.stimuli.frames import Frames
 
 def main(spec: Extract, results: Path) -> None:
     runner, frames = Runner.load(spec.setup), Frames(spec.recipe)
+    runner.keeps_tokens = spec.keeps_tokens
     extract(runner, frames, spec.taps, results / spec.path, spec.key, spec.batch_size, spec.poolings)
 
 

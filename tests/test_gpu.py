@@ -9,18 +9,21 @@ from accelerate import dispatch_model
 
 from orientprobe.config import Probe
 from orientprobe.errors import StudyError
+from orientprobe.language_specs import TracePair
 from orientprobe.model_specs import Setup
 from orientprobe.models.check import check
 from orientprobe.models.extract import extract
 from orientprobe.models.loading import load_model, read_family
 from orientprobe.models.runner import Runner
 from orientprobe.models.steer import steer
+from orientprobe.models.trace import Tracer, conditions_for
 from orientprobe.probing.probe import fit_folds
 from orientprobe.probing.splits import random_fold
 from orientprobe.probing.steering import steering_plan
 from orientprobe.storage.embeddings import Embeddings
 from tests.checkpoints import ENCODERS, IMAGE_TEXT, PAPER
 from tests.helpers import CAT, stimuli
+from tests.test_choose import Bench
 from tests.test_language import load, run_ask
 from tests.test_models import PROMPT, WIDE, run_extract
 
@@ -100,6 +103,20 @@ def steering(folder, tmp_path, images=2):
 def test_steering_equals_the_cpus(checkpoint, tmp_path, name):
     effects = steering(checkpoint(name), tmp_path)
     np.testing.assert_allclose(*(effects(load(checkpoint(name), device=each)) for each in ("cuda", "cpu")), atol=5e-3)
+
+
+@pytest.mark.parametrize("name", IMAGE_TEXT)
+def test_choices_traces_and_repairs_equal_the_cpus(checkpoint, tmp_path, name):
+    def numbers(device):
+        bench = Bench(checkpoint(name), tmp_path, device=device)
+        found = [each for frame in bench.choose().frames for each in frame.replies["words"][0].log_likelihoods]
+        tracer = Tracer(bench.tokens(), bench.questions["words"], [0], 0)
+        for outcome in tracer.outcomes([TracePair(row=1, donor=3, other_photo=5)], conditions_for(2, 2)):
+            found += outcome[0].tolist()
+        (training := bench.training("layout", learning_rate=0.001)).run()
+        return [*found, training.facts.epochs[-1].validation_loss]
+
+    np.testing.assert_allclose(numbers("cuda"), numbers("cpu"), atol=0.02)
 
 
 @pytest.mark.parametrize("name", ["llava15", "qwen"])

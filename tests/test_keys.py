@@ -23,8 +23,8 @@ PINNED = {
     "substitute vlm/photos/1": "3b5a8b1f035ff6a55c07",
     "probe _untrained-vlm/photos/1": "b3574aa78464c6b83679",
     "substitute _untrained-vlm/photos/1": "2a980315c9300fc0c78d",
-    "ask vlm/photos/1": "1978fcd5ff03c9484df5",
-    "steer vlm/photos/1": "5cfe3259c4a54d1411c4",
+    "ask vlm/photos/1": "f2feab965581651a843c",
+    "steer vlm/photos/1": "3d719d33db9e06deaa68",
 }
 
 

@@ -6,6 +6,8 @@ import torch
 import transformers as hf
 
 from orientprobe.angles import from_plane, wrap
+from orientprobe.answers.forms import Form, angle_form
+from orientprobe.answers.parse import parse_angle
 from orientprobe.config import Probe
 from orientprobe.model_specs import Question, Setup
 from orientprobe.models.ask import ask
@@ -23,6 +25,7 @@ from tests.helpers import CAT, overwrite, stimuli
 from tests.test_models import PROMPT, WIDE, plain_inputs, run_extract
 
 CANDIDATES = [5, 135]
+FORM = Form(" ", ("5", "135"))
 
 
 def load(folder, **setup):
@@ -43,23 +46,42 @@ def run_ask(runner, pictures, path, batch_size, rows=range(5), **question):
     return read_answers(path)
 
 
+def plain_model(folder):
+    return hf.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+
+
 @torch.no_grad()
 def plain_answer(folder, pictures, row):
-    model = hf.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+    model = plain_model(folder)
     inputs, processor = plain_inputs(folder, pictures, row, 2)
-    length, likelihoods = inputs["input_ids"].shape[1], []
+    length = inputs["input_ids"].shape[1]
     text = processor.decode(
         model.generate(**inputs, do_sample=False, max_new_tokens=6)[0, length:], skip_special_tokens=True
     )
-    for angle in CANDIDATES:
-        answer = processor.tokenizer(f" {angle} degrees", add_special_tokens=False, return_tensors="pt")["input_ids"]
-        longer = dict(inputs)
-        for key in (key for key in inputs if key.endswith(("_ids", "attention_mask")) and "pixel" not in key):
-            tail = answer if key == "input_ids" else torch.full_like(answer, key == "attention_mask")
-            longer[key] = torch.cat([inputs[key], tail], dim=1)
-        logits = model(**longer).logits[0, length - 1 : -1]
-        likelihoods.append(logits.log_softmax(-1).gather(1, answer.T).sum().item())
-    return text.strip(), likelihoods
+    form = angle_form(text, CANDIDATES, " ")
+    return text.strip(), [plain_likelihood(model, processor, inputs, form.lead, each) for each in form.spellings]
+
+
+def extended(inputs, tokens):
+    longer = dict(inputs)
+    for key in (key for key in inputs if key.endswith(("_ids", "attention_mask")) and "pixel" not in key):
+        tail = tokens if key == "input_ids" else torch.full_like(tokens, key == "attention_mask")
+        longer[key] = torch.cat([inputs[key], tail], dim=1)
+    return longer
+
+
+@torch.no_grad()
+def plain_likelihood(model, processor, inputs, lead, spelling):
+    """From one whole forward pass. The tiny tokenizers have a token a byte."""
+    tokenizer = processor.tokenizer
+    answer = tokenizer(lead + spelling, add_special_tokens=False, return_tensors="pt")["input_ids"]
+    given = len(lead.rstrip(" ").encode())
+    found = model(**extended(inputs, answer)).logits[0, inputs["input_ids"].shape[1] - 1 :].log_softmax(-1)
+    total = found[:-1].gather(1, answer.T)[given:].sum()
+    if spelling[-1].isdigit():
+        digits = [tokenizer.convert_tokens_to_ids(digit) for digit in "0123456789"]
+        total += (1 - found[-1, digits].exp().sum()).log()
+    return total.item()
 
 
 @pytest.mark.parametrize("name", IMAGE_TEXT)
@@ -71,6 +93,32 @@ def test_answers_equal_plain_generation_at_any_batch_size(checkpoint, tmp_path, 
         text, likelihoods = plain_answer(checkpoint(name), pictures, row)
         assert (batched[row].angle, batched[row].prompt, batched[row].text) == (72 * row, PROMPT, text)
         np.testing.assert_allclose(batched[row].log_likelihoods, likelihoods, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", IMAGE_TEXT)
+def test_each_frame_is_scored_after_its_own_lead(checkpoint, tmp_path, name):
+    pictures, runner = stimuli(tmp_path, WIDE), load(checkpoint(name))
+    feed, model = Feed(runner, pictures, runner.keep_reference), plain_model(checkpoint(name))
+    numbers, words = Form(" It is ", ("1", "18", "180")), Form("**", ("A", "top", "Left"))
+    forms = [numbers, words, numbers, Form(" ", ("0", "90", "B"))]
+    found = Reading.of(runner, [feed.prepare(row).images for row in range(4)]).log_likelihoods(forms)
+    for row in (1, 2):
+        inputs, processor = plain_inputs(checkpoint(name), pictures, row, 2)
+        expected = [plain_likelihood(model, processor, inputs, forms[row].lead, each) for each in forms[row].spellings]
+        np.testing.assert_allclose(found[row], expected, atol=2e-3)
+
+
+def test_the_likeliest_angle_is_the_one_that_smolvlm_says(real_checkpoint, tmp_path):
+    """It says "180.", for which "180 degrees" is no stand-in."""
+    prompt = "By how many degrees is this image rotated clockwise: 0, 90, 180 or 270?"
+    runner = load(real_checkpoint("HuggingFaceTB/SmolVLM-256M-Instruct"), images=1, prompt=prompt, dtype="auto")
+    pictures = stimuli(tmp_path, CAT | {"size": 128, "angles": {"stop": 360, "step": 45}})
+    question = Question(rows=[0, 2, 4, 6], candidates=[0, 90, 180, 270], max_new_tokens=8)
+    ask(runner, pictures, question, tmp_path / "a.jsonl", "settings")
+    for answer in read_answers(tmp_path / "a.jsonl"):
+        said = answer.log_likelihoods[answer.candidates.index(parse_angle(answer.text).stated)]
+        assert said > max(answer.log_likelihoods) - 0.3  # bfloat16 can tie two first digits
+        assert np.exp(answer.log_likelihoods).sum() > 0.25
 
 
 def test_sampling_follows_the_seed_not_the_batch(checkpoint, tmp_path):
@@ -134,11 +182,11 @@ def test_a_whole_swap_gives_the_other_frame_and_a_zero_step_nothing(checkpoint, 
     feed.prime(1)
     frames = [feed.prepare(row).images for row in (1, 3)]
     features = [runner.features([frame], taps)[tap_name] for frame in frames]
-    expected = [Reading(runner, [frame]).log_likelihoods(CANDIDATES)[0] for frame in frames]
+    expected = [Reading.of(runner, [frame]).log_likelihoods([FORM])[0] for frame in frames]
     assert (expected[0] - expected[1]).abs().max() > 2e-3
     for given, wanted in zip(features, expected, strict=True):
         torch.testing.assert_close(
-            likelihoods_with(runner, frames[0], taps[tap_name], given, CANDIDATES), wanted, atol=2e-4, rtol=0
+            likelihoods_with(runner, frames[0], taps[tap_name], given, FORM), wanted, atol=2e-4, rtol=0
         )
 
 

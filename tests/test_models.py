@@ -60,6 +60,7 @@ def plain_features(folder, pictures, row, images, dtype=torch.float32):
     model(**inputs.to(dtype))
     layer = seen.pop("layer")[0]
     seen |= {"llm.1": layer[inputs["input_ids"][0] == model.config.image_token_id], "answer.1": layer[-1]}
+    seen["question.1"] = layer[-len(PROMPT + " ASSISTANT:") : -len(" ASSISTANT:")].mean(dim=0)  # a token a byte
     return {name: tensor.float().flatten().numpy() for name, tensor in seen.items()}
 
 
@@ -67,7 +68,7 @@ def plain_features(folder, pictures, row, images, dtype=torch.float32):
 @pytest.mark.parametrize("name", IMAGE_TEXT)
 def test_every_tap_equals_the_whole_model(checkpoint, tmp_path, name, images):
     pictures, folder = stimuli(tmp_path, WIDE), checkpoint(name)
-    taps = ["encoder", "projector", "vision.1", "llm.1", "answer.1"]
+    taps = ["encoder", "projector", "vision.1", "llm.1", "question.1", "answer.1"]
     ours, _ = run_extract(folder, pictures, tmp_path / "a.h5", taps, images=images, prompt=PROMPT)
     for row in (0, 4):
         for tap, expected in plain_features(folder, pictures, row, images).items():

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import yaml
 
+from orientprobe.analyses import choice_tables, repair_tables
 from orientprobe.angles import wrap
 from orientprobe.gather import TABLES
 from orientprobe.report.findings import findings
@@ -29,7 +30,8 @@ KEYS = ["model", "set", "scale", "tap", "pooling", "source", "split"]
 
 
 def test_every_table_and_kind_of_figure_comes_out(finished):
-    assert [name for name in TABLES if finished.table(name).empty] == ["reading_map", "missing"]
+    of_choices = {*choice_tables.TABLES, *repair_tables.TABLES, "trace", "seen_by_adapter"}
+    assert {name for name in TABLES if finished.table(name).empty} == {"reading_map", "missing", *of_choices}
     kinds = {path.parent.name for path in finished.results.glob("figures/*/*.svg")}
     assert kinds == {
         *[
@@ -165,7 +167,8 @@ def test_a_refusal_has_no_traceback_and_runs_nothing(tmp_path, change, message, 
     ("name", "expected"),
     [
         ("config", "smolvlm"),
-        ("depth", "smolvlm"),
+        ("repair", "smolvlm500"),
+        ("rotbench", "your own upright photos"),
         ("paper", "9 picture(s) are missing"),
         ("photos", "444 more in data/images"),
     ],

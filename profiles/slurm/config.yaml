@@ -7,6 +7,9 @@ set-resources:
     # gres: gpu:1 # at a site that wants --gres in place of --gpus
   ask: *gpu_jobs
   steer: *gpu_jobs
+  choose: *gpu_jobs
+  trace: *gpu_jobs
+  repair: *gpu_jobs
   check_model: *gpu_jobs
 
 default-resources:

@@ -17,9 +17,12 @@ MAX_POOLED_WIDTH = 20_000  # and the primal one's with the square of this
 MANY_PHOTOS = 20
 MAX_SIDE = 1024
 MAX_EXTRACTIONS = 5_000
+MAX_OPTIONS = 26
+DEGREES_OPTION = "{angle} degrees"
 ASK_BATCH = {"cpu": 12, "cuda": 32}
-NUMBERED_TAP = re.compile(r"(vision|llm|answer)\.(\d+|\*)")
-LANGUAGE_TAP = ("llm.", "answer.")
+NUMBERED_TAP = re.compile(r"(vision|llm|question|answer)\.(\d+|\*)")
+ONE_VECTOR_TAP = ("question.", "answer.")  # for which all poolings are the same
+LANGUAGE_TAP = ("llm.", *ONE_VECTOR_TAP)
 
 
 def main_taps(taps: Iterable[str]) -> list[str]:
@@ -86,6 +89,11 @@ Seed = Annotated[int, Field(ge=0, lt=2**32), NUMBER]
 Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(lambda size: [size] * 2 if isinstance(size, int) else size)]
 Fraction = Annotated[float, Field(ge=0, le=1), NUMBER]
+Text = Annotated[str, Field(min_length=1)]
+NamesInOrder = Annotated[
+    list[str], Field(min_length=1), LISTED, AfterValidator(lambda names: _distinct(names) and names)
+]
+RepairKind = Literal["llm", "projector", "layout"]
 
 
 class Section(BaseModel):
@@ -137,9 +145,9 @@ class Substitution(Section):
 
 class BaseSet(Section):
     angles: Annotated[Angles, BeforeValidator(lambda it: {"at": it} if isinstance(it, list) else it)] | None = None
-    group: Annotated[str, Field(min_length=1)] | None = None
+    group: Text | None = None
     subject: str = "object"
-    prompt: Annotated[str, Field(min_length=1)] | None = None
+    prompt: Text | None = None
     substitution: Annotated[
         Substitution | None,
         BeforeValidator(lambda on: (Substitution() if on else None) if isinstance(on, bool) else on),
@@ -219,13 +227,28 @@ class Model(Section):
         Literal["test", "all", "none"] | None, BeforeValidator(lambda ask: "none" if ask is False else ask)
     ] = None
     ask_sets: Names | None = None
-    prompt: Annotated[str, Field(min_length=1)] | None = None
-    system_prompt: Annotated[str, Field(min_length=1)] | None = None
+    prompt: Text | None = None
+    system_prompt: Text | None = None
     max_new_tokens: Annotated[Count, Field(le=8192)] = 512
     temperature: Annotated[float, Field(ge=0), NUMBER] = 0.0
     candidates: Annotated[list[Degrees], Field(min_length=2, max_length=360), DISTINCT] | None = None
     quantize: Literal["4bit", "8bit"] | None = None
     steer: Names = []
+    choose: Names = []
+    questions: NamesInOrder | None = None
+    trace: Names = []
+    repairs: Annotated[list[RepairKind], LISTED, DISTINCT] = []
+    adapter: File | None = None
+
+    @model_validator(mode="after")
+    def _has_choices_to_build_on(self) -> Self:
+        if not self.choose and (key := next((key for key in ("questions", "repairs") if getattr(self, key)), None)):
+            raise ValueError(f"'{key}' apply to the sets under 'choose'. List one there")
+        if unasked := set(self.trace) - set(self.choose):
+            raise ValueError(f"'trace' follows the answers to closed questions. Add {min(unasked)} to 'choose'")
+        if self.adapter and self.repairs:
+            raise ValueError("a model with an 'adapter' is repaired already. Put 'repairs' on an entry without one")
+        return self
 
 
 class Probe(Section):
@@ -249,12 +272,71 @@ class Steering(Section):
     random_steps: Annotated[Count, Field(le=100)] = 5
 
 
+class Wording(Section):
+    """A closed question."""
+
+    prompt: Text
+    option: Text = DEGREES_OPTION
+    options: dict[Degrees, Text] | None = None
+    letters: bool = True
+    direction: Annotated[
+        Literal["clockwise", "counterclockwise"],
+        BeforeValidator(lambda way: re.sub(r"^(counter|anti)\W?", "counter", str(way).strip().lower())),
+    ] = "clockwise"
+    yes_at: Annotated[list[Degrees], Field(min_length=1), LISTED, DISTINCT] | None = None
+    max_new_tokens: Annotated[Count, Field(le=8192)] = 32
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.option != DEGREES_OPTION) + bool(self.options) + bool(self.yes_at) > 1:
+            raise ValueError("give one of 'option', 'options' and 'yes_at'")
+        if "{angle}" not in self.option:
+            raise ValueError("'option' needs {angle}, as in '{angle} degrees'. Or give each angle's words as 'options'")
+        if (self.options or self.yes_at) and self.direction != "clockwise":
+            raise ValueError(
+                "'options' and 'yes_at' go by the set's own angles, which are clockwise. Remove 'direction'"
+            )
+        allowed = {"subject", "direction", *([] if self.yes_at else ["options"])}
+        if unknown := set(re.findall(r"\{(\w+)\}", self.prompt)) - allowed:
+            raise ValueError(f"prompt: {{{min(unknown)}}} would not be filled in. {suggestion(min(unknown), allowed)}")
+        return self
+
+
+class Tracing(Section):
+    questions: NamesInOrder | None = None
+    photos: Annotated[int, Field(ge=2), NUMBER] = 100
+    windows: Annotated[Count, Field(le=100)] = 6
+
+
+class Repairing(Section):
+    questions: NamesInOrder | None = None
+    epochs: Annotated[Count, Field(le=1000)] = 4
+    learning_rate: Annotated[Positive, Field(le=1)] = 0.004
+    llm_learning_rate: Annotated[Positive, Field(le=1)] = 0.001
+    rank: Annotated[Count, Field(le=1024)] = 32
+    llm_rank: Annotated[Count, Field(le=1024)] = 8
+    seeds: Annotated[Count, Field(le=100)] | dict[RepairKind, Annotated[Count, Field(le=100)]] = 1
+    shuffled_labels: Annotated[bool | list[RepairKind], LISTED] = True
+    validation: Annotated[float, Field(gt=0, le=0.5), NUMBER] = 0.1
+    harm: Annotated[list[Text], LISTED, DISTINCT] = [
+        "Is there a person in this image?",
+        "What is the main colour of this image?",
+        "What is the main subject of this image? Answer in a few words.",
+    ]
+
+    def seeds_of(self, kind: RepairKind) -> int:
+        return self.seeds if isinstance(self.seeds, int) else self.seeds.get(kind, 1)
+
+
 class Study(Section):
     models: Annotated[dict[Name, Model], Field(min_length=1)]
     sets: Annotated[dict[Name, Annotated[PictureSet, Field(discriminator="kind")]], Field(min_length=1)]
     probe: Probe = Probe()
     transfer: list[Transfer] = []
     steering: Steering = Steering()
+    questions: dict[Name, Wording] = {}
+    tracing: Tracing = Tracing()
+    repair: Repairing = Repairing()
     device: Literal["auto", "cpu", "cuda"] = "auto"
     seed: Seed = 0
     origins: dict[File, str] = {}
@@ -272,7 +354,7 @@ class Study(Section):
                 raise ValueError(f"{section}: {' and '.join(clashing)} differ only in case. Rename one")
         for name, model in self.models.items():
             _check_names(f"models.{name}.sets", model.sets, list(self.sets))
-            for key in ("untrained", "ask_sets", "steer"):
+            for key in ("untrained", "ask_sets", "steer", "choose"):
                 _check_names(f"models.{name}.{key}", getattr(model, key), self.sets_of(name))
             if model.steer and self.steering.tap not in model.taps:
                 raise ValueError(f"models.{name}.steer: add '{self.steering.tap}' to this model's taps")

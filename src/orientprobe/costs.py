@@ -48,6 +48,7 @@ class Work:
     prompts: int = 0  # through the language model
     steps: int = 0  # tokens decoded in turn
     frame_bytes: int = 0  # stored
+    trains: bool = False
 
 
 def value_bytes(dtype: str) -> int:
@@ -68,6 +69,8 @@ def model_cost(
     weights, disk = (facts.vision_parameters + language) * width, work.frames * work.frame_bytes
     # On a CPU the keys and values of a batch, and one copy of them, are in main memory too.
     cache_values = 4 * ASK_BATCH["cpu"] * facts.language_layers * facts.language_width * shapes.prompt_tokens
+    if work.trains:  # what the backward pass keeps
+        cache_values = 50 * facts.language_layers * facts.language_width * max(shapes.prompt_tokens, 1024)
     cache = cache_values * width if work.prompts and not machine.gpu else 0
     memory = (5000 if machine.gpu else 3000) + (1.3 * weights + cache + 6 * work.frame_bytes) / MB
     seconds = _model_seconds(machine, machine.checks.get(name), width, facts, shapes, work)

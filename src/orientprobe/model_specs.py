@@ -14,6 +14,11 @@ class LocalFile(Keyed):
     stamp: list[int]  # the file's size and dates when the digest was taken
 
 
+class AdapterFile(Keyed):
+    path: Unkeyed[str]
+    digest: str
+
+
 class Setup(Keyed):
     """Which model to load, and how to show it a frame."""
 
@@ -29,6 +34,7 @@ class Setup(Keyed):
     device: Unkeyed[str] = "cpu"
     quantize: str | None = None
     untrained_seed: int | None = None
+    adapter: AdapterFile | None = None
 
 
 class Question(Keyed):
@@ -87,6 +93,7 @@ class Extract(ModelSpec):
     rule = "extract"
     taps: list[str]
     poolings: list[str] = ["flat"]
+    keeps_tokens: bool = False
 
     @property
     def path(self) -> str:
@@ -116,6 +123,7 @@ class Join(Spec):
 
 class Ask(ModelSpec):
     rule = "ask"
+    version = 2
     question: Question
 
     @property
@@ -125,6 +133,7 @@ class Ask(ModelSpec):
 
 class Steer(ModelSpec):
     rule = "steer"
+    version = 2
     directions: str  # the path of the steps
     tap: str
     random_steps: int

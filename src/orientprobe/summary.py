@@ -9,6 +9,13 @@ from orientprobe.files import KEY_LENGTH, atomic
 from orientprobe.keys import Unkeyed
 from orientprobe.specs import Cost, Role, Spec
 
+LINKED = ("embeddings/*/*/*.h5", "answers/*/*/*.jsonl", "adapters/*/*/*/*.safetensors")
+
+
+class Repaired(BaseModel):
+    adapter: str
+    choices: str
+
 
 class Case(BaseModel):
     """Where the results lie for one model on one set at one scale, or with no model, for the set itself."""
@@ -20,11 +27,16 @@ class Case(BaseModel):
     shares: list[str] = []  # the keys of a set's pixels, whose specs say how to draw its frames
     answers: str | None = None
     steering: str | None = None
+    choices: list[str] = []
+    traces: list[str] = []
+    repairs: list[Repaired] = []
+    frames_seen: int = 0  # of photos that the model's adapter has learned from
 
     @property
     def paths(self) -> list[str]:
         analysed = [path for by_role in self.analyses.values() for path in by_role.values()]
-        return [*analysed, *filter(None, [self.answers, self.steering])]
+        repaired = [path for each in self.repairs for path in (each.adapter, each.choices)]
+        return [*analysed, *filter(None, [self.answers, self.steering]), *self.choices, *self.traces, *repaired]
 
 
 class Missing(BaseModel):
@@ -82,7 +94,7 @@ def begin(summary: Summary, results: Path, outdated: list[Path]) -> None:
     """Removes what would pass for this study's results and is not, and then marks the folder as this study's."""
     for path in (*results.glob("work/current/*"), *outdated, *results.glob("figures/*/*.*")):
         path.unlink(missing_ok=True)
-    for link in (*results.glob("embeddings/*/*/*.h5"), *results.glob("answers/*/*/*.jsonl")):
+    for link in (link for pattern in LINKED for link in results.glob(pattern)):
         target = summary.links.get(link.relative_to(results).as_posix(), "")
         if link.is_symlink() and not leads_to(link, results / target):
             link.unlink()

@@ -14,6 +14,7 @@ dependencies:
   - pip:
       - accelerate>=1.10
       - bitsandbytes>=0.49
+      - peft==0.22.0
       - torch==2.14.1
       - torchvision==0.29.1
       - transformers==5.27.1

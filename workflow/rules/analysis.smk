@@ -67,6 +67,27 @@ rule probe:
         "{params.script} 2>&1 | tee {log:q}"
 
 
+rule classify:
+    """Fit the probe that chooses among a set's angles."""
+    input:
+        embeddings=ancient(EMBEDDINGS),
+    output:
+        "results/work/classify/{source}/{set}/{scale}.{key}.{analysis}.json",
+    log:
+        "results/logs/classify/{source}/{set}/{scale}.{key}.{analysis}.log",
+    group:
+        submission
+    conda:
+        "../envs/cpu.yaml"
+    threads: cores
+    resources:
+        **CPU_JOB,
+    params:
+        script=script("analyse"),
+    shell:
+        "{params.script} 2>&1 | tee {log:q}"
+
+
 rule substitute:
     """Swap features from an anchor into targets, and refit on few features."""
     input:

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import orientprobe
-from orientprobe import model_specs, slurm
+from orientprobe import language_specs, model_specs, slurm
 from orientprobe.analyses import all_analyses
 from orientprobe.costs import shares_a_submission
 from orientprobe.errors import StudyError
@@ -22,7 +22,7 @@ from snakemake.settings.types import DeploymentMethod
 
 PIPELINE_FOLDER = Path(str(workflow.current_basedir)).parents[1]
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-SPEC_KINDS = {kind.rule: kind for kind in (*model_specs.ALL, *all_analyses().values(), Summary)}
+SPEC_KINDS = {kind.rule: kind for kind in (*model_specs.ALL, *language_specs.ALL, *all_analyses().values(), Summary)}
 
 
 wildcard_constraints:
@@ -32,6 +32,7 @@ wildcard_constraints:
     key=r"[0-9a-fj][0-9a-f]{19}",
     analysis=r"[0-9a-f]{20}",
     number=r"\d+",
+    run=r"[a-z]+-\w+",
 
 
 def refuse(message):
@@ -154,6 +155,14 @@ def test_sets(wildcards):
 
 def steps(wildcards):
     return below_results(spec(wildcards).directions)
+
+
+def image_tokens(wildcards):
+    return below_results(*spec(wildcards).waits_for)
+
+
+def repaired_weights(wildcards):
+    return below_results(*filter(None, [spec(wildcards).repair]))
 
 
 def all_results(wildcards):

@@ -10,7 +10,7 @@ import numpy as np
 from orientprobe.analyses.base import Analysis, Row, Source, Sources
 from orientprobe.analyses.probe_tables import TABLES, Probed, Scores, probe_rows
 from orientprobe.angles import wrap
-from orientprobe.config import Study, grid_side, main_taps
+from orientprobe.config import ONE_VECTOR_TAP, Study, grid_side, main_taps
 from orientprobe.costs import probe_cost
 from orientprobe.probing.controls import nearest_frame
 from orientprobe.probing.fitted import Probe
@@ -77,7 +77,8 @@ class ProbeAnalysis(Analysis):
         for tap in embeddings.taps:
             by_pooling = scores[tap] = {}
             for pooling in self.settings.poolings:
-                if by_pooling and embeddings.attributes.get("thumbnails"):  # which stand beside every pooling
+                # Thumbnails stand beside every pooling.
+                if by_pooling and (embeddings.attributes.get("thumbnails") or tap.startswith(ONE_VECTOR_TAP)):
                     by_pooling[pooling] = by_pooling[self.settings.poolings[0]]
                 else:
                     by_pooling[pooling] = self._score(embeddings, tap, pooling, folds, photo)

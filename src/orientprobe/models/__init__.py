@@ -1,6 +1,7 @@
 """The only package that imports torch."""
 
 import gc
+import logging
 import os
 import sys
 
@@ -8,6 +9,7 @@ import sys
 # switch for it, on a CPU. Both do without if the package that fetches them cannot be imported.
 os.environ["USE_HUB_KERNELS"] = "0"
 sys.modules.setdefault("kernels", None)  # type: ignore[arg-type]
+logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)  # which would advise installing it
 
 # Importing torch and transformers makes a million lasting objects. Sweeping less often saves each job a second.
 gc.set_threshold(200_000)

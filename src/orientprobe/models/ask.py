@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from orientprobe.answers.forms import angle_form
 from orientprobe.config import ASK_BATCH
 from orientprobe.model_specs import Question
 from orientprobe.models.batching import Feed, Prepared
@@ -19,24 +20,26 @@ def ask(
     writer = AnswerWriter(path, [settings, provenance, question.key])
 
     def answer(batch: list[Prepared]) -> list[StoredAnswer]:
-        reading, rows = Reading(runner, [frame.images for frame in batch]), [frame.row for frame in batch]
-        likelihoods = reading.log_likelihoods(question.candidates).tolist() if question.candidates else [[]] * len(rows)
+        reading, rows = Reading.of(runner, [frame.images for frame in batch]), [frame.row for frame in batch]
         seeds = [question.seed * 2**20 + row for row in rows]
-        said = reading.answers(question.max_new_tokens, question.temperature, seeds)
+        answers = reading.answers(question.max_new_tokens, question.temperature, seeds)
+        forms = [angle_form(said.text, question.candidates, reading.prompt.space) for said in answers]
+        likelihoods = reading.log_likelihoods(forms).tolist() if question.candidates else [[]] * len(rows)
         return [
             StoredAnswer(
                 angle=labels.angle[row],
                 prompt=runner.setup.prompt or "",
-                text=text,
-                cut_off=cut_off,
+                text=said.text.strip(),
+                cut_off=said.cut_off,
                 photo=labels.photo[row],
                 row=row,
                 candidates=question.candidates,
                 log_likelihoods=scores,
+                lead=form.lead,
                 made_by=provenance,
                 settings=settings,
             )
-            for row, (text, cut_off), scores in zip(rows, said, likelihoods, strict=True)
+            for row, said, form, scores in zip(rows, answers, forms, likelihoods, strict=True)
         ]
 
     feed = Feed(runner, frames, runner.keep_reference)

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -13,7 +13,7 @@ from tqdm import tqdm
 from orientprobe.config import MANY_PHOTOS
 from orientprobe.errors import StudyError
 from orientprobe.hardware import threads
-from orientprobe.models.device import GpuFull, if_it_fits
+from orientprobe.models.device import Batches, if_it_fits
 from orientprobe.models.runner import Images, Pixels, Runner
 from orientprobe.parallel import ahead
 from orientprobe.stimuli.frames import Frames
@@ -106,21 +106,10 @@ class Feed:
         in_processes = self._on_gpu and len(rows) >= FRAMES_WORTH_PROCESSES
         stream = self._prepare_in_processes(rows) if in_processes else ahead(self.prepare, rows, depth=2 * size)
         stream = iter(tqdm(stream, total=len(rows), unit="frame", mininterval=10, delay=10))
+        batches = Batches(size)
         for first_row, group in groupby(stream, key=lambda frame: self.frames.first_row(frame.row) if by_photo else 0):
             self.prime(first_row)
-            prepared = (frame for frame in group if not skip(frame))
-            waiting: list[Prepared] = []
-            while waiting := waiting + list(islice(prepared, max(size - len(waiting), 0))):
-                batch = waiting[:size]
-                try:
-                    result = if_it_fits(partial(work, batch), tries=2 if len(batch) == 1 else 1)
-                except GpuFull:
-                    if len(batch) == 1:
-                        raise
-                    size = len(batch) // 2
-                    print(f"Out of GPU memory: going on with batches of {size}.", flush=True)
-                    continue
-                del waiting[: len(batch)]
+            for batch, result in batches.run((frame for frame in group if not skip(frame)), work):
                 yield [frame.row for frame in batch], result
 
 

@@ -9,6 +9,7 @@ from functools import partial
 
 import torch
 
+from orientprobe.answers.forms import Form
 from orientprobe.config import ASK_BATCH
 from orientprobe.errors import StudyError
 from orientprobe.facts import Check
@@ -71,7 +72,9 @@ def _plain_pass(runner: Runner, pictures: list, taps: Mapping[str, Tap]) -> dict
     seen: dict[str, torch.Tensor] = {}
 
     def collect(name: str, tensor: torch.Tensor) -> None:
-        if taps[name].place == "last_token":
+        if taps[name].place == "question":
+            tensor = tensor[:, runner.question_span].mean(dim=1)
+        elif taps[name].place == "last_token":
             tensor = tensor[:, -1]
         elif taps[name].place == "image_tokens":
             tensor = tensor[:, runner.image_positions(tensor.device)]
@@ -109,12 +112,12 @@ def _language_rates(runner: Runner, frames: Frames, batch_size: int | None) -> t
 
     def answer(batch: list[Prepared]) -> tuple[float, float]:
         start = time.perf_counter()
-        reading = Reading(runner, [frame.images for frame in batch])
-        reading.log_likelihoods([90])  # refuses NaN, and waits for the GPU
+        reading = Reading.of(runner, [frame.images for frame in batch])
+        reading.log_likelihoods([Form(" ", ("90",))] * len(batch))  # refuses NaN, and waits for the GPU
         read, steps = time.perf_counter(), []
         with runner.model.register_forward_hook(lambda *_: steps.append(1)):
-            reading.answers(TIMED_TOKENS, 0, [])
-        return reading.text["input_ids"].numel() / (read - start), (time.perf_counter() - read) / len(steps)
+            reading.answers(TIMED_TOKENS)
+        return reading.ids.numel() / (read - start), (time.perf_counter() - read) / len(steps)
 
     return next(Feed(runner, frames, runner.keep_reference).batches(range(size), size, answer))[1]
 

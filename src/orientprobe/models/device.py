@@ -1,7 +1,9 @@
 """Opening the device that the plan chose, and living within its memory."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 import torch
@@ -9,6 +11,7 @@ import torch
 from orientprobe.errors import StudyError
 from orientprobe.hardware import cpu_has_bfloat16, threads
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -63,3 +66,25 @@ def if_it_fits(work: Callable[[], Result], tries: int = 2) -> Result:
         gc.collect()
         torch.cuda.empty_cache()
     raise GpuFull
+
+
+class Batches:
+    """Works through items in batches, which are halved for good whenever the GPU is full."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def run(self, items: Iterable[Item], work: Callable[[list[Item]], Result]) -> Iterator[tuple[list[Item], Result]]:
+        stream, waiting = iter(items), list[Item]()
+        while waiting := waiting + list(islice(stream, max(self.size - len(waiting), 0))):
+            batch = waiting[: self.size]
+            try:
+                result = if_it_fits(partial(work, batch), tries=2 if len(batch) == 1 else 1)
+            except GpuFull:
+                if len(batch) == 1:
+                    raise
+                self.size = len(batch) // 2
+                print(f"Out of GPU memory: going on with batches of {self.size}.", flush=True)
+                continue
+            del waiting[: len(batch)]
+            yield batch, result

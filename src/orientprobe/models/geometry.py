@@ -4,15 +4,20 @@ That follows its resizing, cropping, padding and tiling. Positions are [..., 2]:
 NaN for a token with no place in it, such as a class token, a line break or padding.
 """
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch.nn import functional
 
 from orientprobe.errors import StudyError
-from orientprobe.models.runner import Runner
 from orientprobe.models.taps import Tap
+
+if TYPE_CHECKING:
+    from orientprobe.models.runner import Runner
 
 MOST_LEADING_TOKENS = 16  # class and register tokens
 _MARK = 1024.0  # tells a token that we sent from a line break
@@ -28,6 +33,13 @@ def token_positions(runner: Runner, size: tuple[int, int], name: str, tap: Tap, 
         raise StudyError(
             f"pooling: the tokens at '{name}' cannot be laid on a grid. Use 'mean' or 'flat', or another tap."
         )
+    return positions
+
+
+def prompt_positions(runner: Runner, size: tuple[int, int]) -> torch.Tensor:
+    """[tokens, 2] for one image, as the language model gets it."""
+    if (positions := _in_the_prompt(runner, size)) is None:
+        raise StudyError("repairs: this model's image tokens have no known place in the frame. Remove 'layout'.")
     return positions
 
 

@@ -70,7 +70,7 @@ def describe_view(family: Family, folder: Path, facts: Architecture, view: View)
     if facts.language_layers == 0 and len(shapes["encoder"]) != 1 + view.images:
         raise StudyError("this encoder gives a feature map, not tokens. Name a vision transformer.")
 
-    inputs, image_tokens, prompt_tokens = runner.inputs([second]), 0, 0
+    inputs, image_tokens, prompt_tokens = runner.image_inputs([second]), 0, 0
     if facts.can_answer:
         runner.setup = runner.setup.but(prompt="?")
         prompt = runner.whole_prompt(shown[1])
@@ -85,7 +85,7 @@ def describe_view(family: Family, folder: Path, facts: Architecture, view: View)
             if not facts.can_answer:
                 raise StudyError(f"taps: '{name}' needs a chat template, which this checkpoint lacks. Remove the tap.")
             width = getattr(tap.module, "out_features", facts.language_width)
-            shapes[name] = [width] if tap.place == "last_token" else [image_tokens, width]
+            shapes[name] = [width] if tap.gives_one_vector else [image_tokens, width]
     # Taps of one place and shape share the answer, which can take a pass through the tower.
     kinds = {name: (tap.place, *shapes[name]) for name, tap in wanted.items()}
     examples = {kind: name for name, kind in kinds.items()}
@@ -100,7 +100,7 @@ def describe_view(family: Family, folder: Path, facts: Architecture, view: View)
 
 
 def _has_grid(runner: Runner, view: View, name: str, tap: Tap, shape: list[int]) -> bool:
-    if tap.place == "last_token":
+    if tap.gives_one_vector:
         return True
     try:
         token_positions(runner, view.size, name, tap, math.prod(shape[:-1]) // view.images)

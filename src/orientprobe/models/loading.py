@@ -102,7 +102,18 @@ def _load(
     absent = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
     _refuse_missing(absent if whole else absent & vision)
     _check_placement(model, vision, device)
+    keep_unpacked(layer for layer in four_bit_layers(model) if layer.in_features % 64 or layer.out_features % 32)
     return model.eval()
+
+
+def four_bit_layers(model: nn.Module) -> list[nn.Module]:
+    return [module for module in model.modules() if hasattr(module, "support_avx512bf16_for_cpu")]
+
+
+def keep_unpacked(layers: Iterable[nn.Module]) -> None:
+    """On some CPUs bitsandbytes repacks 4-bit weights, in a way that suits neither odd widths nor a backward pass."""
+    for layer in layers:
+        layer.support_avx512bf16_for_cpu = False
 
 
 def device_map(family: Family, device: torch.device, dtype: torch.dtype, whole: bool, quantize: str | None) -> str:

@@ -28,17 +28,18 @@ class Pooler:
         self._weights: dict[tuple[str, str], torch.Tensor] = {}
 
     def __call__(self, features: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        return {
-            stored_name(name, pooling): self._pool(name, tensor, pooling)
-            for name, tensor in features.items()
+        pooled = {
+            stored_name(name, pooling): self._pool(name, features[name], pooling)
+            for name in self.taps
             for pooling in self.poolings
         }
+        return pooled | {name: tensor for name, tensor in features.items() if name not in self.taps}
 
     def _pool(self, name: str, tensor: torch.Tensor, pooling: str) -> torch.Tensor:
         if pooling == "flat":
             return tensor
         tokens = tensor.reshape(len(tensor), -1, tensor.shape[-1])
-        if pooling == "mean" or self.taps[name].place == "last_token":
+        if pooling == "mean" or self.taps[name].gives_one_vector:
             return tokens.mean(dim=1, dtype=torch.float32)
         by_image, side = tokens.unflatten(1, (self.runner.setup.images, -1)), grid_side(pooling)
         if (name, pooling) not in self._weights:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,15 @@ from torch import nn
 from orientprobe.errors import StudyError, suggestion
 from orientprobe.files import file_digest, file_stamp
 from orientprobe.model_specs import Setup
+from orientprobe.models.adapters import TokenResidual, load_adapter
 from orientprobe.models.device import device_name, native_dtype, open_device
 from orientprobe.models.families import Family
+from orientprobe.models.geometry import prompt_positions
 from orientprobe.models.loading import load_model, read_family, untrained_model
 from orientprobe.models.taps import Tap
 from orientprobe.models.tiles import TileCache
+from orientprobe.models.tokens import pack_tokens, unpack_tokens
+from orientprobe.storage.embeddings import TOKENS
 
 Pixels = dict[str, torch.Tensor]  # one image, as the processor gives it
 Images = list[Pixels]  # of one prompt: the reference, if there is one, and then the frame
@@ -42,6 +46,8 @@ class Runner:
         self.image_keys = family.image_keys(model)
         self.tiles = TileCache(family.tower(model))
         self.text: Pixels = {}
+        self.residual: TokenResidual | None = None
+        self.keeps_tokens = False  # whether `features` also gives the image tokens, as TOKENS
         self.kept_reference: Pixels | None = None
         self.reference_tokens: dict[str, torch.Tensor] = {}
 
@@ -59,6 +65,10 @@ class Runner:
         for name, planned in setup.local_files.items():
             if file_stamp(folder / name) != planned.stamp and file_digest(folder / name) != planned.digest:
                 raise StudyError(f"{folder / name} has changed since this run began. Put it back, or run again.")
+        if setup.adapter:
+            if file_digest(path := Path(setup.adapter.path)) != setup.adapter.digest:
+                raise StudyError(f"{path} has changed since this run began. Put it back, or run again.")
+            load_adapter(runner, path)
         return runner
 
     def provenance(self) -> dict[str, Any]:
@@ -69,6 +79,7 @@ class Runner:
             "prompt": setup.prompt,
             "system_prompt": setup.system_prompt,
             "quantize": setup.quantize,
+            "adapter": setup.adapter and setup.adapter.digest,
             "seed": setup.untrained_seed,
             "twin_sample": None if setup.untrained_seed is None else self._sample_of_weights(),
         }
@@ -97,15 +108,16 @@ class Runner:
         tensor = torch.as_tensor(value)
         return tensor.to(self.model.dtype) if tensor.is_floating_point() else tensor
 
-    def chat(self) -> str:
-        return chat_text(self.processor, self.setup.images, self.setup.prompt or "", self.setup.system_prompt)
+    def chat(self, words: str | None = None, images: int | None = None) -> str:
+        words, images = words or self.setup.prompt or "", self.setup.images if images is None else images
+        return chat_text(self.processor, images, words, self.setup.system_prompt)
 
-    def whole_prompt(self, pictures: Sequence[np.ndarray]) -> Pixels:
+    def whole_prompt(self, pictures: Sequence[np.ndarray], words: str | None = None) -> Pixels:
         """All inputs for one prompt, the way the model's own processor makes them."""
-        chat, start = self.chat(), self.processor.tokenizer.bos_token
+        chat, start = self.chat(words, len(pictures)), self.processor.tokenizer.bos_token
         inputs = self.processor(
             text=chat,
-            images=[_channels_first(picture) for picture in pictures],
+            images=[_channels_first(picture) for picture in pictures] or None,
             add_special_tokens=not (start and chat.startswith(start)),
             return_tensors="pt",
             **self.overrides,
@@ -117,23 +129,49 @@ class Runner:
         if self.setup.prompt is not None:
             inputs = self.whole_prompt([picture] * self.setup.images)
             self.text = {key: value for key, value in inputs.items() if key not in self.image_keys}
+        if self.residual and self.residual.layout:
+            self.residual.place(prompt_positions(self, picture.shape[1::-1]))
 
     def image_inputs(self, batch: Sequence[Images]) -> Pixels:
         images = [image for prompt in batch for image in prompt]
         distinct = {id(image): image for image in images}  # a reference is sent once
-        sent = {name: self._send(image) for name, image in distinct.items()}
+        sent = {name: self.send(image) for name, image in distinct.items()}
         return {key: torch.cat([sent[id(image)][key] for image in images]) for key in images[0]}
 
-    def inputs(self, batch: Sequence[Images]) -> Pixels:
-        text = {key: value.expand(len(batch), -1) for key, value in self._send(self.text).items()}
-        return self.image_inputs(batch) | text
-
-    def _send(self, tensors: Pixels) -> Pixels:
+    def send(self, tensors: Pixels) -> Pixels:
         return {key: value.to(self.device, non_blocking=True) for key, value in tensors.items()}
+
+    def through_tower(self, images: Pixels, frames: int) -> tuple[dict[str, Any], torch.Tensor]:
+        """The inputs with image tokens in place of the pixels, and those tokens as they were before any adapter."""
+        encoded = self.family.encode(self.model, images)
+        tokens = pack_tokens(encoded, frames)
+        return images | self.token_inputs(self.adapted(tokens), encoded), tokens
+
+    def adapted(self, tokens: torch.Tensor) -> torch.Tensor:
+        if not self.residual:
+            return tokens
+        changed = self.residual(tokens[:, 0].reshape(len(tokens) * self.setup.images, -1, tokens.shape[-1]))
+        return torch.cat([changed.view_as(tokens[:, :1]), tokens[:, 1:]], dim=1)
+
+    def token_inputs(self, tokens: torch.Tensor, example: Any) -> dict[str, Any]:
+        return {
+            "pixel_values": None,
+            "mm_encoder_outputs": {"image": unpack_tokens(tokens, self.setup.images, example)},
+        }
 
     def image_positions(self, device: torch.device) -> torch.Tensor:
         positions = (self.text["input_ids"][0] == self.model.config.image_token_id).nonzero()[:, 0]
         return positions.to(device, non_blocking=True)
+
+    @cached_property
+    def question_span(self) -> slice:
+        """The tokens of the prompt's own words. Counted from the end, since the images' marks grow into many."""
+        chat, prompt = self.chat(), self.setup.prompt or ""
+        if (start := chat.rfind(prompt)) < 0:
+            raise StudyError("taps: this chat template rewrites the prompt, so 'question' cannot find it. Remove it.")
+        spans = self.processor.tokenizer(chat, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
+        inside = [index for index, (first, end) in enumerate(spans) if end > start and first < start + len(prompt)]
+        return slice(inside[0] - len(spans), inside[-1] + 1 - len(spans) or None)
 
     @torch.inference_mode()
     def keep_reference(self, images: Images) -> None:
@@ -152,25 +190,35 @@ class Runner:
     def features(self, batch: Sequence[Images], taps: Mapping[str, Tap]) -> dict[str, torch.Tensor]:
         """For each tap, [frames, ...], from one forward pass."""
         found: dict[str, torch.Tensor] = {}
+        wanted = {name for name, tap in taps.items() if tap.place != "tower"} | (
+            {TOKENS} if self.keeps_tokens else set()
+        )
 
         def collect(name: str, tap: Tap, tensor: torch.Tensor) -> None:
             if tap.place == "last_token":
                 found[name] = tensor[:, -1].clone()
+            elif tap.place == "question":
+                found[name] = tensor[:, self.question_span].mean(dim=1, dtype=torch.float32)
             elif tap.place == "image_tokens":
                 found[name] = tensor[:, self.image_positions(tensor.device)]
             else:  # copied, since a model may go on to change it in place
                 found[name] = (tensor if tap.place == "tower" else self.tiles.fresh.take(tensor)).clone()
-            if tap.place != "tower" and all(key in found or other.place == "tower" for key, other in taps.items()):
+            if tap.place != "tower" and wanted <= found.keys():
                 raise _AllCollected
 
         with ExitStack() as hooks, suppress(_AllCollected):
             for name, tap in taps.items():
                 hooks.enter_context(tap.watch(partial(collect, name, tap)))
+            images = self.image_inputs(batch)
+            if self.keeps_tokens or self.residual:
+                images, tokens = self.through_tower(images, len(batch))
+                found |= {TOKENS: tokens} if self.keeps_tokens else {}
+            elif not self.text:
+                self.family.encode(self.model, images)
             if self.text:
-                self.model(**self.inputs(batch), use_cache=False, logits_to_keep=1)
-            else:
-                self.family.encode(self.model, self.inputs(batch))
-        return {name: self._by_frame(name, tap, found.get(name), batch) for name, tap in taps.items()}
+                text = {key: value.expand(len(batch), -1) for key, value in self.send(self.text).items()}
+                self.model(**images, **text, use_cache=False, logits_to_keep=1)
+        return found | {name: self._by_frame(name, tap, found.get(name), batch) for name, tap in taps.items()}
 
     def _by_frame(self, name: str, tap: Tap, tensor: torch.Tensor | None, batch: Sequence[Images]) -> torch.Tensor:
         if tensor is None and (tap.place != "tower" or self.tiles.fresh.tiles):

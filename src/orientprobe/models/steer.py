@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from orientprobe.answers.forms import Form, angle_form
 from orientprobe.models.batching import Feed
 from orientprobe.models.device import if_it_fits
 from orientprobe.models.language import Reading
@@ -16,15 +17,15 @@ from orientprobe.models.taps import Tap, resolve_taps
 from orientprobe.probing.steering import SteeredPair, Steps
 from orientprobe.stimuli.frames import Frames
 
+FORM_TOKENS = 64  # of the model's own answer, in which to look for the angle that it names
 
-def likelihoods_with(
-    runner: Runner, images: Images, tap: Tap, features: torch.Tensor, angles: Sequence[float]
-) -> torch.Tensor:
+
+def likelihoods_with(runner: Runner, images: Images, tap: Tap, features: torch.Tensor, form: Form) -> torch.Tensor:
     """[angles]: log-likelihoods when the model goes on from `features` in place of its own."""
     # Inside the tower the cache would skip the tap, or show it only some of the tiles.
     cache = runner.tiles.disabled() if tap.place == "tower" else nullcontext()
     with cache, tap.watch(lambda own: features.to(own).reshape(own.shape)):
-        return Reading(runner, [images]).log_likelihoods(angles)[0]
+        return Reading.of(runner, [images]).log_likelihoods([form])[0]
 
 
 def steer(
@@ -38,8 +39,12 @@ def steer(
     def features(images: Images) -> torch.Tensor:
         return if_it_fits(lambda: runner.features([images], taps)[tap_name].flatten().float().cpu())
 
-    def log_odds(images: Images, given: torch.Tensor, angles: Sequence[float]) -> float:
-        return if_it_fits(lambda: likelihoods_with(runner, images, taps[tap_name], given, angles).diff().item())
+    def own_form(images: Images, angles: Sequence[float]) -> Form:
+        reading = Reading.of(runner, [images])
+        return angle_form(reading.answers(FORM_TOKENS)[0].text, angles, reading.prompt.space)
+
+    def log_odds(images: Images, given: torch.Tensor, form: Form) -> float:
+        return if_it_fits(lambda: likelihoods_with(runner, images, taps[tap_name], given, form).diff().item())
 
     for (fold, row, other), amounts in zip(tqdm(plan.pairs, unit="pair", mininterval=10), plan.amounts, strict=True):
         feed.prime(row)
@@ -50,7 +55,8 @@ def steer(
         noise *= np.linalg.norm(step) / np.linalg.norm(noise, axis=1, keepdims=True).clip(1e-30)
         variants = [own, swapped, *(own + torch.from_numpy(move * deviation) for move in (step, *noise))]
         angles = labels.angle[[row, other]].tolist()
-        odds = np.array([log_odds(images, variant, angles) for variant in variants])
+        form = if_it_fits(partial(own_form, images, angles))
+        odds = np.array([log_odds(images, variant, form) for variant in variants])
         change = odds - odds[0]
         results.append(
             SteeredPair(

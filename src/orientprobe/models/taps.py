@@ -11,7 +11,7 @@ from orientprobe.config import NUMBERED_TAP
 from orientprobe.errors import StudyError, suggestion
 from orientprobe.models.families import Family
 
-Place = Literal["tower", "after_tower", "image_tokens", "last_token"]
+Place = Literal["tower", "after_tower", "image_tokens", "question", "last_token"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,10 @@ class Tap:
     module: nn.Module
     place: Place
     reads_input: bool = False
+
+    @property
+    def gives_one_vector(self) -> bool:
+        return self.place in ("question", "last_token")
 
     def watch(self, visit: Callable[[torch.Tensor], torch.Tensor | None]) -> Any:
         """Call `visit` with the tensor as it passes. For `encoder` and `projector`, what it returns replaces it."""
@@ -42,7 +46,7 @@ def blocks_of(part: nn.Module | None) -> list[nn.Module]:
 
 
 def resolve_taps(family: Family, model: nn.Module, names: Iterable[str]) -> dict[str, Tap]:
-    """`vision.*`, `llm.*` and `answer.*` become one tap a block."""
+    """`vision.*`, `llm.*`, `question.*` and `answer.*` become one tap a block."""
     tower, projector, language = family.tower(model), family.projector(model), family.language_model(model)
 
     def at(module: nn.Module, reads_input: bool = False) -> Tap:
@@ -59,6 +63,7 @@ def resolve_taps(family: Family, model: nn.Module, names: Iterable[str]) -> dict
     known |= {f"vision.{index}": Tap(block, "tower") for index, block in enumerate(blocks_of(tower))}
     for index, layer in enumerate(blocks_of(language)):
         known |= {f"llm.{index}": Tap(layer, "image_tokens"), f"answer.{index}": Tap(layer, "last_token")}
+        known[f"question.{index}"] = Tap(layer, "question")
     modules = {
         path: module for path, module in model.named_modules() if path and module is not getattr(model, "lm_head", None)
     }

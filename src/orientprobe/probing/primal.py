@@ -61,17 +61,13 @@ def fit_primal(features: Any, angles: np.ndarray, folds: Sequence[Fold], shuffle
     frames, width = features.shape
     random, labels = np.random.default_rng(seed), to_plane(angles).astype(np.complex64)
     targets = np.stack([labels, labels**2, *(random.permutation(labels) for _ in range(shuffles))], axis=1)
-    parts = np.full((len(folds), frames), -1, np.int8)  # each fold's inner part for each row, and -1 outside training
-    cell_of = np.zeros(frames, int)
-    for part, fold in zip(parts, folds, strict=True):
-        part[fold.train] = fold.inner_parts(seed)
-        _, firsts, cell_of = np.unique(cell_of * (INNER_PARTS + 1) + part + 1, return_index=True, return_inverse=True)
+    parts, cell_of = _cells(folds, frames, seed)
     neighbours = [np.sort(random.permutation(fold.train)[:MOST_NEIGHBOURS]) for fold in folds]
     kept = np.unique(np.concatenate(neighbours))
     origin, sums, kept_features = _sums(features, targets.view(np.float32), cell_of, kept)
 
     readers, fits = [], []
-    for part, rows in zip(parts[:, firsts], neighbours, strict=True):
+    for part, rows in zip(parts, neighbours, strict=True):
         fit, alphas = _fit(sums, part, width)
         weights = fit.weights(np.arange(len(alphas)), alphas)
         fits.append((alphas, _as_weights(fit, weights, origin)))
@@ -102,6 +98,34 @@ def fit_primal(features: Any, angles: np.ndarray, folds: Sequence[Fold], shuffle
     return probes
 
 
+def predict_primal(features: Any, targets: np.ndarray, folds: Sequence[Fold], seed: int) -> list[np.ndarray]:
+    """For each fold, any targets [frames, k] as predicted on its test rows, with one alpha for all."""
+    (frames, width), columns = features.shape, np.arange(targets.shape[1])
+    parts, cell_of = _cells(folds, frames, seed)
+    origin, sums, _ = _sums(features, targets, cell_of, np.arange(0))
+    readers = []
+    for part in parts:
+        errors = _held_out_errors(sums, part, width, np.repeat(columns, len(ALPHAS)), np.tile(ALPHAS, len(columns)))
+        fit = _Fit(_total(sums, part >= 0), width)
+        weights = fit.weights(columns, ALPHAS[errors.reshape(len(columns), -1).sum(axis=0).argmin()])
+        readers.append((weights, fit.target_mean - (fit.mean + origin) @ weights))
+    predicted = np.empty(targets.shape)
+    for rows, block in row_blocks(features):
+        for fold, (weights, offset) in zip(folds, readers, strict=True):
+            inside = fold.test[(rows.start <= fold.test) & (fold.test < rows.stop)]
+            predicted[inside] = block[inside - rows.start] @ weights + offset
+    return [predicted[fold.test] for fold in folds]
+
+
+def _cells(folds: Sequence[Fold], frames: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """[folds, cells]: the inner part of each cell, and -1 outside training. And each row's cell."""
+    parts, cell_of = np.full((len(folds), frames), -1, np.int8), np.zeros(frames, int)
+    for part, fold in zip(parts, folds, strict=True):
+        part[fold.train] = fold.inner_parts(seed)
+        _, firsts, cell_of = np.unique(cell_of * (INNER_PARTS + 1) + part + 1, return_index=True, return_inverse=True)
+    return parts[:, firsts], cell_of
+
+
 def _sums(
     features: Any, targets: np.ndarray, cell_of: np.ndarray, kept: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -126,24 +150,32 @@ def _sums(
     return origin, sums, kept_features
 
 
-def _fit(sums: np.ndarray, part_of_cell: np.ndarray, width: int) -> tuple[_Fit, np.ndarray]:
-    """The fit on a fold's training rows, and each target's alpha, chosen by holding out parts of them."""
+def _total(sums: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    return np.tensordot(cells.astype(float), sums, axes=1)
 
-    def total(cells: np.ndarray) -> np.ndarray:
-        return np.tensordot(cells.astype(float), sums, axes=1)
 
-    training = total(part_of_cell >= 0)
-    count = training.shape[0] - 1 - width
-    grids = [ALPHAS if target < OWN_TARGETS else SHUFFLE_ALPHAS for target in range(count)]
-    targets, alphas = np.repeat(np.arange(count), list(map(len, grids))), np.concatenate(grids)
+def _held_out_errors(
+    sums: np.ndarray, part_of_cell: np.ndarray, width: int, targets: np.ndarray, alphas: np.ndarray
+) -> np.ndarray:
+    """For pairs of a target's number and an alpha, from holding out parts of a fold's training rows."""
+    training = _total(sums, part_of_cell >= 0)
     parts = sorted(set(part_of_cell.tolist()) - {-1}, key=lambda part: -sums[part_of_cell == part, 0, 0].sum())
     is_small = training[0, 0] <= FULL_VALIDATION[0] and width <= FULL_VALIDATION[1]
     errors = np.zeros(len(alphas))
     for part in parts if is_small else parts[:1]:
-        held_out = total(part_of_cell == part)
+        held_out = _total(sums, part_of_cell == part)
         errors += _Fit(training - held_out, width).errors(held_out, targets, alphas)
+    return errors
+
+
+def _fit(sums: np.ndarray, part_of_cell: np.ndarray, width: int) -> tuple[_Fit, np.ndarray]:
+    """The fit on a fold's training rows, and each target's alpha."""
+    count = sums.shape[1] - 1 - width
+    grids = [ALPHAS if target < OWN_TARGETS else SHUFFLE_ALPHAS for target in range(count)]
+    targets, alphas = np.repeat(np.arange(count), list(map(len, grids))), np.concatenate(grids)
+    errors = _held_out_errors(sums, part_of_cell, width, targets, alphas)
     best = [grid[errors[targets == target].argmin()] for target, grid in enumerate(grids)]
-    return _Fit(training, width), np.array(best)
+    return _Fit(_total(sums, part_of_cell >= 0), width), np.array(best)
 
 
 def _as_weights(fit: _Fit, weights: np.ndarray, origin: np.ndarray) -> Weights:

@@ -24,6 +24,10 @@ class Ridge:
 
     def choose_alphas(self, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """For each column of `targets` [train, k], the alpha with the least squared held-out error."""
+        return ALPHAS[self.held_out_errors(targets, groups).argmin(axis=0)]
+
+    def held_out_errors(self, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """[alphas, k]: the squared errors when each group is left out in turn."""
         projected = self.vectors.T @ targets
         inverse = 1 / (self.values + ALPHAS[:, None])
         errors = np.zeros((len(ALPHAS), targets.shape[1]))
@@ -40,7 +44,7 @@ class Ridge:
                     dual = (weighted.reshape(rows.size, -1) @ projected).reshape(*rows.shape, -1)
                     residuals = dual / block if size == 1 else np.linalg.inv(block) @ dual
                     errors[index] += np.einsum("grk,grk->k", residuals, residuals)
-        return ALPHAS[errors.argmin(axis=0)]
+        return errors
 
     def dual(self, targets: np.ndarray, alphas: np.ndarray) -> np.ndarray:
         return self.vectors @ (self.vectors.T @ targets / (self.values[:, None] + alphas))

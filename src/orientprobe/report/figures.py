@@ -14,7 +14,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from orientprobe.hardware import threads
-from orientprobe.report import photo_plots, probe_plots, study_plots
+from orientprobe.report import choice_plots, photo_plots, probe_plots, study_plots
+from orientprobe.report.choice_findings import main_choices
 from orientprobe.report.samples import upright
 from orientprobe.report.style import (
     SETTINGS,
@@ -25,6 +26,7 @@ from orientprobe.report.style import (
     sound_rows,
     swept_rows,
     tap_label,
+    where,
 )
 from orientprobe.stimuli.recipe import Recipe
 
@@ -67,12 +69,6 @@ def _save(folder: Path, wanted: Wanted) -> Drawn:
     return Drawn(wanted.section, wanted.title, file, base64.b64encode(bitmap.getvalue()).decode(), width, height)
 
 
-def _where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
-    for column, value in values.items():
-        table = table[table[column] == value]
-    return table
-
-
 def _wanted(tables: Tables, recipes: Mapping[tuple[str, str], Recipe]) -> Iterator[Wanted]:
     probes = main_rows(tables["probes"])
     predictions = main_rows(tables["predictions"])
@@ -80,20 +76,20 @@ def _wanted(tables: Tables, recipes: Mapping[tuple[str, str], Recipe]) -> Iterat
     for (name, scale), recipe in recipes.items():
         place = {"set": name, "scale": scale}
         yield from _photo_figures(tables, place, recipe)
-        scores, predicted = _where(probes, **place), _where(predictions, **place)
-        curves, frames = _where(tables["substitution"], **place), _where(tables["answer_frames"], **place)
+        scores, predicted = where(probes, **place), where(predictions, **place)
+        curves, frames = where(tables["substitution"], **place), where(tables["answer_frames"], **place)
         options = {
             "stimuli": (True, partial(probe_plots.collage, recipe)),
             "probes": (len(predicted), partial(probe_plots.predicted_against_true, predicted)),
             "errors": (len(predicted), partial(probe_plots.error_distribution, predicted)),
             "arcs": (scores.split.str.startswith("arc").any(), partial(probe_plots.error_against_arc, scores)),
-            "substitution": (len(curves), partial(study_plots.substitution, curves, _where(tables["refit"], **place))),
+            "substitution": (len(curves), partial(study_plots.substitution, curves, where(tables["refit"], **place))),
             "answers": (len(frames), partial(study_plots.answers, frames, predicted)),
         }
         for section, (present, draw) in options.items():
             if present:
                 yield Wanted(section, "{set}@{scale}".format(**place), set_label(*place.values()), draw)
-    for name, scores in _where(probes, split="random").groupby("set"):
+    for name, scores in where(probes, split="random").groupby("set"):
         if scores.scale.nunique() > 1:
             yield Wanted("scales", name, name, partial(probe_plots.error_against_scale, scores))
     for (model, name, scale), scores in tables["probes"].groupby(["model", "set", "scale"]):
@@ -107,11 +103,31 @@ def _wanted(tables: Tables, recipes: Mapping[tuple[str, str], Recipe]) -> Iterat
                 "depth",
                 file,
                 title,
-                partial(probe_plots.error_against_depth, swept, _where(tables["answers"], **place)),
+                partial(probe_plots.error_against_depth, swept, where(tables["answers"], **place)),
             )
-        if len(pairs := _where(tables["steering_pairs"], **place)):
+        if len(pairs := where(tables["steering_pairs"], **place)):
             yield Wanted("steering", file, title, partial(study_plots.steering, pairs))
+        yield from _choice_figures(tables, place, file, title)
     yield from _transfer_figures(tables)
+
+
+def _choice_figures(tables: Tables, place: Mapping[str, str], file: str, title: str) -> Iterator[Wanted]:
+    def wanted(section: str, name: str, caption: str, draw: Callable[..., Figure], rows: pd.DataFrame) -> Wanted:
+        return Wanted(section, f"{file}@{name}", f"{title}: {caption}", partial(draw, rows))
+
+    choices, cells = where(tables["choices"], **place), where(tables["confusion"], **place)
+    if len(rows := main_choices(where(choices, frames="all"))):
+        yield wanted("choices", "scores", "the answer beside the probe", choice_plots.reader_scores, rows)
+        shown = cells[(cells.frames == "all") & cells.reader.isin(["answer", "probe"])]
+        yield wanted("choices", "confusion", "what is taken for what", choice_plots.confusion, shown)
+    if len(swept := swept_rows(where(choices, frames="all", reader="probe").astype({"tap": str}))):
+        yield wanted("choices", "depth", "the probe at each tap", choice_plots.scores_by_depth, swept)
+    tested = where(choices, frames="repair_test")
+    for question in tested.question.dropna().unique():
+        rows = tested[(tested.question.fillna(question) == question) & ~tested.reader.isin(["no_image", "untrained"])]
+        yield wanted("repairs", question, f"asked '{question}'", choice_plots.reader_scores, rows)
+    for question, rows in where(tables["trace"], **place).groupby("question"):
+        yield wanted("trace", question, f"asked '{question}'", choice_plots.trace, rows)
 
 
 def _photo_figures(tables: Tables, place: Mapping[str, str], recipe: Recipe) -> Iterator[Wanted]:
@@ -119,16 +135,16 @@ def _photo_figures(tables: Tables, place: Mapping[str, str], recipe: Recipe) -> 
         file = "{set}@{scale}@".format(**place) + name
         return Wanted("photos", file, f"{set_label(*place.values())}: {title}", partial(draw, *given))
 
-    scores = main_tap_rows(_where(tables["probes"], split="photo", **place))
+    scores = main_tap_rows(where(tables["probes"], split="photo", **place))
     if scores.empty:
         return
     yield wanted("scores", "the error, the cosine and the sine", photo_plots.scores, scores)
-    yield wanted("angles", "error by angle", photo_plots.error_by_angle, _where(tables["errors_by_angle"], **place))
-    if (curves := _where(tables["learning_curve"], **place)).photos.nunique() > 1:
+    yield wanted("angles", "error by angle", photo_plots.error_by_angle, where(tables["errors_by_angle"], **place))
+    if (curves := where(tables["learning_curve"], **place)).photos.nunique() > 1:
         yield wanted("learning", "learning curves", photo_plots.learning_curve, curves, scores.chance.iloc[0])
-    if len(cells := _where(tables["reading_map"], source="trained", **place)):
+    if len(cells := where(tables["reading_map"], source="trained", **place)):
         yield wanted("map", "where in the frame the probe reads", photo_plots.reading_map, cells)
-    for (model, tap), photos in main_rows(_where(tables["photos"], **place)).groupby(["model", "tap"]):
+    for (model, tap), photos in main_rows(where(tables["photos"], **place)).groupby(["model", "tap"]):
         count = min(EXTREME_PHOTOS, len(photos) // 2)
         ends = (photos.nsmallest(count, "mae"), photos.nlargest(count, "mae"))
         samples = [upright(recipe, end.photo, end.mae) for end in ends]

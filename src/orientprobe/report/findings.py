@@ -6,6 +6,7 @@ import pandas as pd
 
 from orientprobe.config import main_pooling
 from orientprobe.probing.bootstrap import FEWEST_UNITS
+from orientprobe.report.choice_findings import choice_findings
 from orientprobe.report.style import Tables, inner_arcs, main_rows, main_tap_rows, sound_rows, swept_rows, tap_label
 
 CONTROLS = {
@@ -49,6 +50,13 @@ def findings(tables: Tables) -> Iterator[tuple[str, str]]:
     """(the section that it sums up, a sentence or two)."""
     trained = sound_rows(main_rows(tables["probes"]), tables["sets"]).query("source == 'trained'")
     comparisons = sound_rows(main_rows(tables["comparisons"]), tables["sets"])
+    yield from choice_findings(tables)
+    for row in tables["seen_by_adapter"].itertuples():
+        yield (
+            "photos",
+            f"{row.model}'s adapter learned from the photos of {row.n:,} frames of {row.set}. It was not asked about "
+            "those, but probes and steering use them, and so flatter its language taps.",
+        )
     yield "photos", _photos(trained[trained.split == "photo"], comparisons[comparisons.split == "photo"])
     yield from _direction(main_tap_rows(tables["probes"]).query("source == 'trained' and split == 'photo'"))
     if len(rows := trained[trained.split == "random"]):

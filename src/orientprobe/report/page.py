@@ -31,7 +31,7 @@ def _cell(value: Any) -> str:
 
 def _table(table: pd.DataFrame) -> dict[str, Any]:
     table = table.dropna(axis="columns", how="all")
-    table = table.assign(tap=table.tap.map(short_tap)) if "tap" in table else table
+    table = table.assign(tap=table.tap.map(short_tap, na_action="ignore")) if "tap" in table else table
     textual = [
         not (pd.api.types.is_numeric_dtype(table[name]) or name in (*CONTROLS, "scale") or name.startswith("published"))
         for name in table

@@ -1,6 +1,7 @@
 """Figures of the stimuli and of the probes' scores."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,11 @@ from orientprobe.report.style import (
     tap_label,
 )
 from orientprobe.stimuli.recipe import Recipe
+
+TEXT_POSITIONS: dict[str, tuple[dict[str, Any], str]] = {
+    "question": ({"linestyle": ":", "markersize": 2}, ", the question's tokens"),
+    "answer": ({"linestyle": "--", "markerfacecolor": "white"}, ", last position"),
+}
 
 
 def overview(probes: pd.DataFrame) -> Figure:
@@ -141,15 +147,13 @@ def error_against_depth(probes: pd.DataFrame, answers: pd.DataFrame) -> Figure:
         scores = probes[(probes.split == split) & (probes.pooling == pooling)]
         for source in ("trained", "untrained"):
             rows, style = scores[scores.source == source].sort_values("x"), SOURCES[source]
-            last = rows.tap.str.startswith("answer")
-            for line, extra in ((rows[~last], {}), (rows[last], {"linestyle": "--", "markerfacecolor": "white"})):
-                if len(line):
-                    label = style["label"] + (", last position" if extra else "")
-                    panel.plot(line.x, line.mae.clip(SMALLEST_ERROR), **style | extra | {"label": label})
-                    if source == "trained" and split == "photo" and not extra:
-                        panel.fill_between(
-                            line.x, line.ci_low, line.ci_high, color=style["color"], alpha=0.12, linewidth=0
-                        )
+            positions = rows.tap.str.partition(".")[0].where(rows.tap.str.startswith(tuple(TEXT_POSITIONS)), "")
+            for position, line in rows.groupby(positions):
+                extra, label = TEXT_POSITIONS.get(position, ({}, ""))
+                label = style["label"] + label
+                panel.plot(line.x, line.mae.clip(SMALLEST_ERROR), **style | extra | {"label": label})
+                if source == "trained" and split == "photo" and not extra:
+                    panel.fill_between(line.x, line.ci_low, line.ci_high, color=style["color"], alpha=0.12, linewidth=0)
         pixels = max(scores.mae[scores.source == "pixels"].iloc[0], SMALLEST_ERROR)
         panel.plot(1 - gap, pixels, linestyle="", **SOURCES["pixels"])
         panel.axhline(pixels, color=SOURCES["pixels"]["color"], linewidth=0.7)

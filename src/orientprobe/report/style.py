@@ -50,6 +50,12 @@ def read_tables(folder: Path, names: Iterable[str]) -> Tables:
     }
 
 
+def where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
+    for column, value in values.items():
+        table = table[table[column] == value]
+    return table
+
+
 def marks() -> Iterator[dict[str, str]]:
     return (
         {"color": colour, "marker": marker} for colour, marker in zip(cycle(COLOURS), cycle("os^DvP"), strict=False)
@@ -122,20 +128,22 @@ def sound_rows(table: pd.DataFrame, sets: pd.DataFrame) -> pd.DataFrame:
 
 
 def depth_of(tap: str) -> tuple[int, int]:
-    """Sorts taps from the pixels on. The last prompt position shares its layer's depth."""
+    """Sorts taps from the pixels on. Taps at the text share their layer's depth."""
     part, _, number = (tap if NUMBERED_TAP.fullmatch(tap) or tap == "projector" else "encoder").partition(".")
-    return {"vision": 0, "encoder": 1, "projector": 2, "llm": 3, "answer": 3}[part], int(number or 0)
+    return {"vision": 0, "encoder": 1, "projector": 2, "llm": 3, "question": 3, "answer": 3}[part], int(number or 0)
 
 
 def swept_rows(probes: pd.DataFrame) -> pd.DataFrame:
     """The rows of models that are tapped at several depths, in order of depth."""
-    rows = probes[probes.tap.str.fullmatch(r"encoder|projector|(vision|llm|answer)\.\d+")]
+    rows = probes[probes.tap.str.fullmatch(r"encoder|projector|(vision|llm|question|answer)\.\d+")]
     rows = rows[rows.groupby("model").tap.transform("nunique") > 1]
     return in_order_of_depth(rows)
 
 
 def in_order_of_depth(rows: pd.DataFrame) -> pd.DataFrame:
-    order = sorted(rows.tap.unique(), key=lambda tap: (tap.startswith("answer"), depth_of(tap)))
+    order = sorted(
+        rows.tap.unique(), key=lambda tap: (tap.startswith("answer"), tap.startswith("question"), depth_of(tap))
+    )
     keys = ["model", "set", "scale", "tap"]
     return rows.sort_values(keys, key=lambda column: column.map(order.index) if column.name == "tap" else column)
 

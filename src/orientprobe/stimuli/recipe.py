@@ -1,6 +1,6 @@
 """A set at one scale, with its files found and its sizes fixed: all that rendering needs."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -91,6 +91,10 @@ class Recipe(Keyed):
     def groups(self) -> dict[str, str]:
         """Of the photos that are not just a group of their own."""
         return {photo.name: photo.group for photo in self.photos if photo.group not in ("", photo.name)}
+
+    def digests(self, names: Container[str]) -> list[str]:
+        """Of these photos' own files."""
+        return sorted({file.digest for photo in self.photos if photo.name in names for file in photo.files})
 
     def labels(self) -> Labels:
         angle = np.concatenate([photo.angles for photo in self.photos])

@@ -65,7 +65,7 @@ class Survey:
     def _group(self, photos: list[Photo]) -> None:
         groups = {each.group for each in grouped(photos, lambda given: self.memo.of_value(given, alike_pairs))}
         distinct = len(np.unique(on_circle([angle for photo in photos[:100] for angle in photo.angles])))
-        if len(groups) == 1 and distinct < MIN_ANGLES:
+        if len(groups) == 1 and distinct < MIN_ANGLES and all(file.digest for file in photos[0].files):
             raise StudyError(
                 f"{distinct} distinct angles are too few to split. Give at least {MIN_ANGLES}, or photos that differ"
             )

@@ -17,6 +17,7 @@ from orientprobe.storage.features import Features
 
 FORMAT_VERSION = 2
 THUMBNAIL_SIDE = 16
+TOKENS = "_tokens"  # what the language model is given. It is stored like a tap, and never probed
 # HDF5's locks fail on some cluster file systems, and its chunk cache only adds a copy.
 OPEN_OPTIONS = {"locking": False, "rdcc_nbytes": 0}
 UNREADABLE = (OSError, KeyError, RuntimeError, ValueError, TypeError)  # what h5py makes of a broken file
@@ -102,7 +103,7 @@ class Embeddings:
 
     @property
     def taps(self) -> list[str]:
-        return list(dict.fromkeys(name.partition("@")[0] for name in self.features))
+        return list(dict.fromkeys(name.partition("@")[0] for name in self.features if name != TOKENS))
 
     def pooled(self, tap: str, pooling: str) -> Any:
         """[frames, features]. Beside a grid, or where only thumbnails are stored, the pixels are thumbnails."""

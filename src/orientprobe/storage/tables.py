@@ -10,8 +10,10 @@ import pandas as pd
 
 from orientprobe.files import atomic
 
-TEXT = ["model", "set", "scale", "tap", "photo", "train", "test", "text", "answer", "checkpoint", "revision"]
-TEXT += ["group", "other_model", "other_tap"]
+TEXT = ["model", "set", "scale", "tap", "photo", "train", "test", "answer", "checkpoint", "revision"]
+TEXT += ["group", "other_model", "other_tap", "question", "other_question", "against", "trained_on"]
+SENTENCES = ["text", "prompt", "before", "after", "option", "right_option", "likeliest_option", "said_option"]
+TEXT += SENTENCES
 _FORMULA = r"^(?=\s*[=+@]|\s*-(?!\d+(\.\d+)?$))"
 BUFFERED_ROWS = 50_000
 
@@ -38,10 +40,10 @@ class _Table:
     def flush(self) -> None:
         table = pd.DataFrame(self.waiting)
         # A leading apostrophe stops a spreadsheet from running a file name or an answer as a formula.
-        for name in {"photo", "group", "text", "checkpoint"}.intersection(table) if self.rows else ():
+        for name in {"photo", "group", "checkpoint", *SENTENCES}.intersection(table) if self.rows else ():
             table[name] = table[name].astype(object).str.replace(_FORMULA, "'", regex=True)
-        if "text" in table and self.rows:
-            table["text"] = table["text"].str.replace(r"\s+", " ", regex=True)
+            if name in SENTENCES:
+                table[name] = table[name].str.replace(r"\s+", " ", regex=True)
         table.to_csv(self.file, sep="\t", index=False, header=False, float_format="%.7g")
         self.waiting, self.rows = {name: [] for name in self.waiting}, 0
 

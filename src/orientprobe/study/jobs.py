@@ -15,11 +15,25 @@ from orientprobe.config import ASK_BATCH, LANGUAGE_TAP, MAX_FLAT_FRAMES, MAX_POO
 from orientprobe.costs import Machine, Work, model_cost, shares_a_submission, stimuli_cost, value_bytes
 from orientprobe.errors import StudyError
 from orientprobe.facts import Shapes
-from orientprobe.model_specs import Ask, CheckModel, Download, Extract, FrameSpec, Join, Pixels, Question, Setup, Steer
+from orientprobe.language_specs import OnTokens
+from orientprobe.model_specs import (
+    Ask,
+    CheckModel,
+    Download,
+    Extract,
+    FrameSpec,
+    Join,
+    ModelSpec,
+    Pixels,
+    Question,
+    Setup,
+    Steer,
+)
 from orientprobe.probing.splits import fold_numbers, numbered, random_test_rows
 from orientprobe.protocol import Protocol, protocol_for
 from orientprobe.specs import Cost, Place, Spec, Stored
 from orientprobe.stimuli.recipe import Recipe
+from orientprobe.study.language_jobs import LanguageJobs
 from orientprobe.study.prompts import prompt_for
 from orientprobe.study.shares import joined, shares
 from orientprobe.study.survey import SurveyedStudy
@@ -37,6 +51,7 @@ class Jobs:
         self.dtypes, self.released_keys = dtypes, released_keys
         self.specs: dict[str, Spec] = {}  # by key
         self.at: dict[tuple[str, Place], Spec] = {}  # by rule and place
+        self.on_tokens: dict[Place, list[OnTokens]] = {}
         self.sources: dict[Place, Source] = {}
         self.protocols: dict[str, Protocol] = {}  # by set
         self.shares: dict[Place, list[Recipe]] = {}  # by the place of the pixels
@@ -59,6 +74,7 @@ class Jobs:
         for place in cases:
             self._add_ask(place)
             self._add_steering(place)
+            self._add_choices(place)
 
     def _add(self, spec: SomeSpec, place: Place | None = None) -> SomeSpec:
         self.specs.setdefault(spec.key, spec)
@@ -121,11 +137,12 @@ class Jobs:
         planned = replace(pixels, stored=Stored(place=trained, key=""), images=model.images)
         frame_bytes = self._frame_bytes(planned, shapes) if shapes else 0
         for place in places:
-            parts = []
+            parts, keeps_tokens = [], place == trained and trained.set in model.choose
+            stored = frame_bytes + (self._token_bytes(trained, shapes) if keeps_tokens and shapes else 0)
             for share in self.shares[place.control("pixels")]:
-                work = Work(share.frames, prompts=share.frames if whole else 0, frame_bytes=frame_bytes)
-                fields = self._model_fields(place, work, share)
-                parts.append(Extract(taps=model.taps, poolings=protocol.stored, **fields))
+                work = Work(share.frames, prompts=share.frames if whole else 0, frame_bytes=stored)
+                fields = self.model_fields(place, work, share)
+                parts.append(Extract(taps=model.taps, poolings=protocol.stored, keeps_tokens=keeps_tokens, **fields))
             self._add_source(parts, shapes.shapes if shapes else {}, model.images)
 
     def _frame_bytes(self, source: Source, shapes: Shapes) -> int:
@@ -146,6 +163,11 @@ class Jobs:
             total += width * value_bytes(self.dtypes[name] if pooling == "flat" else "float32")
         return total
 
+    def _token_bytes(self, place: Place, shapes: Shapes) -> int:
+        facts = self.study.checkpoints[place.model].facts
+        assert facts
+        return shapes.prompt_tokens * facts.language_width * value_bytes(self.dtypes[place.model])
+
     def _add_analyses(self, source: Source) -> None:
         for analysis in all_analyses().values():
             if spec := analysis.plan(source, self.sources, self.config):
@@ -159,30 +181,30 @@ class Jobs:
             cost=spec.cost.model_copy(update={"threads": 1, "seconds": spec.cost.seconds * spec.cost.threads})
         )
 
-    def _model_fields(self, place: Place, work: Work, share: Recipe | None = None) -> dict[str, Any]:
-        """What the specs of all model jobs have."""
+    def model_fields(
+        self, place: Place, work: Work, share: Recipe | None = None, prompt: str | None = None
+    ) -> dict[str, Any]:
+        """What the specs of all model jobs have. A job with prompts of its own gives an empty one."""
         name, untrained, whole = place.model, place.role == "untrained", work.prompts > 0
         model, checkpoint, recipe = self.config.models[name], self.study.checkpoints[name], share or self._recipe(place)
         weights = [] if untrained else checkpoint.weight_files(whole)
+        prompt = prompt_for(model, self.config.sets[place.set]) if prompt is None else prompt
         setup = Setup(
             folder=str(checkpoint.folder),
             checkpoint=checkpoint.name,
             revision=checkpoint.identity(weights),
             local_files=checkpoint.files_read(weights),
             images=model.images,
-            prompt=prompt_for(model, self.config.sets[place.set]) if whole else None,
+            prompt=prompt if whole else None,
             system_prompt=model.system_prompt if whole else None,
             processor=model.processor,
             dtype=self.dtypes[name],
             device=self.machine.device,
             quantize=model.quantize if whole and not untrained else None,
             untrained_seed=self.config.seed if untrained else None,
+            adapter=self.study.adapters[name].file if model.adapter and whole and not untrained else None,
         )
-        for mark in checkpoint.facts.image_marks if checkpoint.facts else ():
-            if mark in f"{setup.prompt} {setup.system_prompt}":
-                raise StudyError(
-                    f"models.{name}: the prompt for {place.set} holds {mark}. Remove it; images are added for you."
-                )
+        self.refuse_image_marks(place, f"{setup.prompt} {setup.system_prompt}")
         if checkpoint.local and (absent := sorted(set(weights) - checkpoint.local_files.keys())):
             other_fix = "" if self._extraction_needs_language(place) else ", or set 'ask: none'"
             raise StudyError(
@@ -197,6 +219,33 @@ class Jobs:
             "downloads": [] if checkpoint.local else self._add_downloads(name, whole and not untrained),
             "cost": model_cost(self.machine, name, setup.dtype, checkpoint.facts, shapes, recipe, work),
         }
+
+    def refuse_image_marks(self, place: Place, text: str) -> None:
+        facts = self.study.checkpoints[place.model].facts
+        for mark in facts.image_marks if facts else ():
+            if mark in text:
+                raise StudyError(
+                    f"models.{place.model}: a prompt for {place.set} holds {mark}. Remove it; images are added for you."
+                )
+
+    def unseen_rows(self, place: Place, rows: np.ndarray) -> np.ndarray:
+        """Without those of the groups that the model's adapter has learned from."""
+        if not (adapter := self.study.adapters.get(place.model)):
+            return rows
+        if not len(unseen := rows[~adapter.has_seen(self._recipe(place))[rows]]):
+            raise StudyError(
+                f"models.{place.model}: its adapter has learned from every photo of {place.set} that it would be asked "
+                "about. Give it other photos, or the 'probe' settings that the repair had."
+            )
+        return unseen
+
+    def _add_choices(self, place: Place) -> None:
+        if place.set in self.config.models[place.model].choose:
+            try:
+                self.on_tokens[place] = [self._add(spec) for spec in LanguageJobs(self, place).specs()]
+            except StudyError as error:
+                owner = f"models.{place.model}: "
+                raise StudyError(owner + str(error).removeprefix(owner)) from None
 
     def _add_downloads(self, name: str, whole: bool) -> list[str]:
         """Those of the vision side and the language model whose files are not in the hub's cache."""
@@ -228,6 +277,7 @@ class Jobs:
             return
         angle = self._recipe(place).labels().angle
         rows = np.arange(len(angle)) if model.ask == "all" else self._test_rows(place)
+        rows = self.unseen_rows(place, rows)
         start, span = covered_arc(angle)
         distinct = np.unique(on_circle(angle)).tolist()
         covered = [float(step) for step in range(0, 360, CANDIDATE_STEP) if (step - start) % 360 < span]
@@ -241,7 +291,7 @@ class Jobs:
         )
         batches = math.ceil(len(rows) / (model.batch_size or ASK_BATCH[self.machine.device]))
         work = Work(len(rows), prompts=len(rows), steps=batches * (model.max_new_tokens + len(question.candidates)))
-        self._add(Ask(question=question, **self._model_fields(place, work)), place)
+        self._add(Ask(question=question, **self.model_fields(place, work)), place)
 
     def _test_rows(self, place: Place) -> np.ndarray:
         """Of the paper's split or, where angles are not held out, of the first fold of photos."""
@@ -255,23 +305,24 @@ class Jobs:
         if directions := self.at.get(("directions", place)):
             steering = self.config.steering
             passes = steering.pairs * (3 + steering.random_steps)
-            fields = self._model_fields(place, Work(3 * steering.pairs, prompts=passes, steps=2 * passes))
+            fields = self.model_fields(place, Work(3 * steering.pairs, prompts=passes, steps=2 * passes))
             fields |= {"tap": steering.tap, "random_steps": steering.random_steps, "seed": self.config.seed}
             self._add(Steer(directions=directions.path, **fields), place)
 
     def add_check(self, name: str) -> CheckModel:
         """On the model's largest frames, and with its language model if any of its jobs needs that."""
-        jobs = [spec for spec in self.specs.values() if isinstance(spec, Extract | Ask | Steer) and spec.owner == name]
+        jobs = [spec for spec in self.specs.values() if isinstance(spec, ModelSpec) and spec.owner == name]
         hardest = max(
             (job for job in jobs if job.place.role == "trained"),
             key=lambda job: (job.setup.prompt is not None, math.prod(job.recipe.size or [0])),
         )
         language = CHECK_WORK if hardest.setup.prompt is not None else 0
-        fields = self._model_fields(
+        fields = self.model_fields(
             hardest.place,
             Work(CHECK_WORK, prompts=language, steps=language),
             self.shares[hardest.place.control("pixels")][0],
         )
+        fields["setup"] = fields["setup"].but(adapter=None)  # which the model's own forward pass lacks
         model = self.config.models[name]
         shapes = self.study.checkpoints[name].shapes(model, hardest.recipe.size)
         return self._add(CheckModel(taps=model.taps, tokens_per_frame=shapes.tokens_encoded if shapes else 0, **fields))

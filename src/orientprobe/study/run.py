@@ -14,6 +14,7 @@ from orientprobe.costs import Machine
 from orientprobe.errors import StudyError
 from orientprobe.hardware import cpu_has_bfloat16, gpu_generation
 from orientprobe.job import save_spec, saved_fields
+from orientprobe.language_specs import OnTokens
 from orientprobe.model_specs import ModelSpec
 from orientprobe.specs import Cost, Spec
 from orientprobe.study import released, upkeep
@@ -56,7 +57,7 @@ class Run:
         self._look_over_results()
         self.summary = summarise(self.jobs, self.results)
         outputs = [self.results / spec.path for spec in self.specs.values()]
-        vouch_for(outputs, self._number_downloads(), self.results, invocation.workflow_digest, invocation.real)
+        vouch_for(outputs, self._settle_inputs(), self.results, invocation.workflow_digest, invocation.real)
         self.specs[self.summary.key] = self.summary
         if invocation.real:
             pin_dtypes(config, self.results, self.dtypes)
@@ -97,15 +98,21 @@ class Run:
         upkeep.audit(self.specs.values(), self.results, self.study.memo, released.released_keys(self.results))
         self.study.memo.save()
 
-    def _number_downloads(self) -> list[Path]:
-        """Returns the outputs of the jobs that now name other markers than they last did."""
+    def _settle_inputs(self) -> list[Path]:
+        """Returns the outputs of the model jobs that now have other inputs than they last did."""
         changed = []
         for key, spec in self.specs.items():
-            if isinstance(spec, ModelSpec) and not spec.setup.local_files:
-                earlier = saved_fields(self.results, key).get("downloads")
-                self.specs[key] = numbered = with_its_markers(spec, earlier or [], self.results)
-                if earlier not in (None, numbered.downloads):
-                    changed.append(self.results / spec.path)
+            if not isinstance(spec, ModelSpec) or (spec.setup.local_files and not isinstance(spec, OnTokens)):
+                continue
+            earlier = saved_fields(self.results, key)
+            spec = with_its_markers(spec, earlier.get("downloads", []), self.results)
+            if isinstance(spec, OnTokens):
+                # Snakemake would redo a finished job once its tokens had been made again for another.
+                finished, stored = ((self.results / each.path).exists() for each in (spec, spec.tokens))
+                spec = spec.but(waits_for=[] if finished and not stored else [spec.tokens.path])
+            self.specs[key] = spec
+            if earlier and any(earlier.get(name) != getattr(spec, name, None) for name in ("downloads", "waits_for")):
+                changed.append(self.results / spec.path)
         return changed
 
     def link_target(self, name: str) -> Spec:
@@ -140,7 +147,7 @@ class Run:
 
     def describe_superseded(self) -> str:
         sizes = {path: path.stat().st_size for path in upkeep.superseded(self.summary, self.results)}
-        costly = [str(path) for path in sizes if path.suffix in (".h5", ".jsonl", ".partial")]
+        costly = [str(path) for path in sizes if path.suffix in (".h5", ".jsonl", ".safetensors", ".partial")]
         verb = "Deleting" if self.invocation.real else "Would delete"
         return "\n".join([*costly, f"{verb} {len(sizes):,} superseded files, {size(sum(sizes.values()))} in all."])
 

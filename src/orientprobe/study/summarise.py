@@ -6,10 +6,11 @@ from pathlib import Path
 from orientprobe.analyses import all_analyses
 from orientprobe.analyses.base import Analysis
 from orientprobe.errors import StudyError
+from orientprobe.language_specs import Choose, OnTokens, Repair, Trace
 from orientprobe.model_specs import Ask, Extract, Join, Pixels, Steer
 from orientprobe.specs import Cost, Place, Role, Spec
 from orientprobe.study.jobs import Jobs
-from orientprobe.summary import Case, Missing, Summary
+from orientprobe.summary import Case, Missing, Repaired, Summary
 
 ROLES: tuple[Role, ...] = ("trained", "pixels", "untrained")
 ROW_BYTES = {"tables": 120, "report": 20}  # held for each row of predictions.tsv: of one case, and of all
@@ -33,20 +34,23 @@ def summarise(jobs: Jobs, results: Path) -> Summary:
         raise StudyError("finished_only: no model has finished a set yet. Run the study without it first.")
     included = {path for case in cases for path in case.paths}
     rows = [_predictions(jobs, place) for place in places if place.model]
+    placed = [(place, spec) for (_, place), spec in jobs.at.items()]
+    placed += [(place, spec) for place, specs in jobs.on_tokens.items() for spec in specs]
+    named_adapters = [adapter.file.path for adapter in jobs.study.adapters.values()]
     return Summary(
         config=jobs.config,
         cases=cases,
         missing=[
             Missing(model=place.model, set=place.set, scale=place.scale, source=place.role, stage=spec.rule)
-            for (_, place), spec in jobs.at.items()
+            for place, spec in placed
             if jobs.config.finished_only and place.model and _has_rows(spec) and spec.path not in included
         ],
         links={
             documented_name(spec): spec.path
-            for spec in jobs.at.values()
-            if isinstance(spec, Pixels | Extract | Join | Ask)
+            for _, spec in placed
+            if isinstance(spec, Pixels | Extract | Join | Ask | Repair)
         },
-        files=sorted(spec.path for spec in jobs.specs.values()),
+        files=sorted([*(spec.path for spec in jobs.specs.values()), *named_adapters]),
         cost=Cost(seconds=5 + sum(rows) / 50_000, memory_mb=1000 + max(rows) * ROW_BYTES["tables"] / 1e6),
         report_cost=Cost(seconds=5 + 2 * len(rows), threads=4, memory_mb=3000 + sum(rows) * ROW_BYTES["report"] / 1e6),
     )
@@ -57,7 +61,7 @@ def documented_name(spec: Spec) -> str:
 
 
 def _has_rows(spec: Spec) -> bool:
-    return isinstance(spec, Ask | Steer) or (isinstance(spec, Analysis) and bool(spec.tables))
+    return isinstance(spec, Ask | Steer | OnTokens) or (isinstance(spec, Analysis) and bool(spec.tables))
 
 
 def _case(jobs: Jobs, place: Place, is_available: Callable[[Spec], bool]) -> Case:
@@ -76,6 +80,9 @@ def _case(jobs: Jobs, place: Place, is_available: Callable[[Spec], bool]) -> Cas
         else [spec.key for spec in jobs.specs.values() if isinstance(spec, Pixels) and spec.place == place]
     )
     answers, steering = path("ask", place), path("steer", place)
+    on_tokens = [spec for spec in jobs.on_tokens.get(place, []) if is_available(spec) and "classify" in analyses]
+    chosen, paths = [spec for spec in on_tokens if isinstance(spec, Choose)], {spec.path for spec in on_tokens}
+    adapter = jobs.study.adapters.get(place.model)
     return Case(
         model=place.model,
         set=place.set,
@@ -84,6 +91,10 @@ def _case(jobs: Jobs, place: Place, is_available: Callable[[Spec], bool]) -> Cas
         shares=shares,
         answers=answers,
         steering=steering,
+        choices=[spec.path for spec in chosen if not spec.repair],
+        traces=[spec.path for spec in on_tokens if isinstance(spec, Trace)],
+        repairs=[Repaired(adapter=spec.repair, choices=spec.path) for spec in chosen if spec.repair in paths],
+        frames_seen=adapter.has_seen(jobs.sources[place].recipe).sum() if adapter else 0,
     )
 
 

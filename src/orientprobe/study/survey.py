@@ -9,6 +9,7 @@ from orientprobe.facts import Facts
 from orientprobe.files import FileMemo
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.stimuli.survey import Survey
+from orientprobe.study.adapters import Adapter
 from orientprobe.study.checkpoints import Checkpoint, complete_facts, view_of
 
 
@@ -34,6 +35,7 @@ class SurveyedStudy:
             raise StudyError("\n".join(problems))
         self.missing = survey.missing
         self.checkpoints: dict[str, Checkpoint] = {}
+        self.adapters: dict[str, Adapter] = {}
 
     def origin_of(self, name: str) -> str | None:
         """The entry of `origins` for this picture, or for a folder that it lies in."""
@@ -67,6 +69,11 @@ class SurveyedStudy:
         for name, model in self.config.models.items():
             if facts := self.checkpoints[name].facts:
                 _check_model(f"models.{name}", model, facts)
+            try:
+                if model.adapter:
+                    self.adapters[name] = Adapter.named(model.adapter, self.folders, self.checkpoints[name])
+            except StudyError as error:
+                raise StudyError(f"models.{name}.adapter: {error}") from None
 
 
 def _check_model(key: str, model: Model, facts: Facts) -> None:
@@ -78,6 +85,8 @@ def _check_model(key: str, model: Model, facts: Facts) -> None:
         "ask": model.ask in ("test", "all"),
         "ask_sets": model.ask_sets,
         "steer": model.steer,
+        "choose": model.choose,
+        "adapter": model.adapter,
         "system_prompt": model.system_prompt,
         "quantize": model.quantize,
     }

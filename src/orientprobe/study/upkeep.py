@@ -8,10 +8,11 @@ from pathlib import Path
 from orientprobe.errors import StudyError
 from orientprobe.files import FileMemo, damaged, file_digest
 from orientprobe.model_specs import Ask, Join, ModelSpec
-from orientprobe.probing.steering import Steered
 from orientprobe.specs import Spec
+from orientprobe.storage.adapters import read_adapter
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.embeddings import made_otherwise, read_attributes
+from orientprobe.storage.results import Result
 from orientprobe.summary import Summary, make_link
 
 KEY = re.compile(r"(?<![^./])[0-9a-fj][0-9a-f]{19}(?![^.])")
@@ -19,11 +20,19 @@ DOCUMENTED_STEM = re.compile(r"\d+(\.\d{1,5})?")  # a scale
 QUIET_SECONDS = 3600  # after which no job is taken to be writing a partial file
 
 
+class Stamped(Result):
+    """Any result of a model job."""
+
+    settings: str = ""
+
+
 def stamp_of(path: Path) -> str:
-    """The key that a file says it was made under. For answers and steering by 0.1.0, which say none, its digest."""
+    """The key that a file says it was made under. For answers by 0.1.0, which say none, its digest."""
     if path.suffix == ".h5":
         return str(read_attributes(path).get("settings"))
-    stored = read_answers(path)[0] if path.suffix == ".jsonl" else Steered.load(path)
+    if path.suffix == ".safetensors":
+        return read_adapter(path)[0].settings
+    stored = read_answers(path)[0] if path.suffix == ".jsonl" else Stamped.load(path)
     return stored.settings or file_digest(path)
 
 
@@ -82,7 +91,7 @@ def superseded(summary: Summary, results: Path) -> Iterator[Path]:
     """The files with a key that this study has no use for, and what is left of abandoned jobs and of 0.1.0."""
     current = {key for path in (*summary.files, summary.path) for key in KEY.findall(path)}
     yield from (path for path in results.glob("records/**/*") if path.is_file())
-    for folder in ("embeddings", "answers", "work", "logs"):
+    for folder in ("embeddings", "answers", "adapters", "work", "logs"):
         for path in sorted((results / folder).rglob("*")):
             keys = KEY.findall(path.name)
             if path.suffix == ".partial":  # its name goes on with the writer's own key

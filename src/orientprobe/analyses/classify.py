@@ -1,0 +1,60 @@
+"""The probe that makes the same choice as a model is asked to, on held-out photos."""
+
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from orientprobe.analyses.base import Analysis, Source, Sources
+from orientprobe.analyses.choice_tables import TABLES
+from orientprobe.analyses.readers import Classified
+from orientprobe.angles import on_circle
+from orientprobe.config import ONE_VECTOR_TAP, Probe, Study
+from orientprobe.costs import probe_cost
+from orientprobe.probing.classes import held_out_scores
+from orientprobe.probing.splits import numbered, photo_folds
+from orientprobe.storage.embeddings import Embeddings
+
+
+class Classify(Analysis):
+    rule = "classify"
+    result = Classified
+    tables = TABLES  # whose rows `choice_rows` makes, with the model's answers
+    settings: Probe
+    poolings: list[str]
+    many_photos: bool
+    seed: int
+    groups: dict[str, str] = {}
+
+    @classmethod
+    def plan(cls, source: Source, sources: Sources, config: Study) -> Self | None:
+        place, protocol = source.place, source.protocol
+        models = [config.models[place.model]] if place.model else config.models.values()
+        if place.turned_back or not any(place.set in model.choose for model in models):
+            return None
+        poolings = protocol.poolings if place.model else [source.pooling]
+        widths = [source.width(tap, pooling) for tap in source.shapes for pooling in poolings]
+        return cls(
+            features=source.stored,
+            settings=Probe(seed=protocol.seed, photo_folds=protocol.photo_folds),
+            poolings=poolings,
+            many_photos=protocol.many_photos,
+            seed=config.seed,
+            groups=source.recipe.groups(),
+            cost=probe_cost(source.recipe.frames, widths, protocol.photo_folds, protocol.many_photos),
+        )
+
+    def run(self, embeddings: Embeddings, results: Path) -> Classified:
+        angle = on_circle(embeddings.labels.angle)
+        names, photo, group = numbered(embeddings.labels.photo, self.groups)
+        folds, classes = (
+            photo_folds(angle, group, self.settings, self.many_photos),
+            np.unique(angle).searchsorted(angle),
+        )
+        scores = {}
+        for tap in embeddings.taps if sum(len(fold.test) for fold in folds) == len(angle) else ():
+            scores[tap] = {
+                pooling: held_out_scores(embeddings.pooled(tap, pooling), classes, folds, self.seed)
+                for pooling in (self.poolings[-1:] if tap.startswith(ONE_VECTOR_TAP) else self.poolings)
+            }
+        return Classified(angle=angle, photo=photo, group=group, photo_names=names, scores=scores)

@@ -1,0 +1,73 @@
+"""What shuffling, patching and blocking do to the evidence for a frame's angle. docs/repair.md defines each column."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from scipy.special import softmax
+
+from orientprobe.analyses.base import PLACE, Row
+from orientprobe.analyses.pairs import LEVEL
+from orientprobe.analyses.readers import Classified
+from orientprobe.probing.bootstrap import Estimate, holm
+from orientprobe.probing.shares import CONTRASTS, over_photos
+from orientprobe.storage.choices import Traced
+
+_WITH_INTERVALS = ("evidence", "effect", "control", "difference", "share", "moved", "control_moved")
+TABLES = {
+    "trace": f"{PLACE} question contrast test tokens first_layer last_layer n "
+    + " ".join(f"{name} {name}_low {name}_high" for name in _WITH_INTERVALS)
+    + " p_holm verdict"
+}
+
+
+def _columns(name: str, found: Estimate) -> dict[str, float]:
+    return {name: found.mean, f"{name}_low": found.low, f"{name}_high": found.high}
+
+
+def trace_rows(place: Mapping[str, str], traced: Traced, labels: Classified) -> Iterator[Row]:
+    rows, donors = np.array([(frame.row, frame.donor) for frame in traced.frames]).T
+    likelihoods, frames = np.array([frame.log_likelihoods for frame in traced.frames]), np.arange(len(rows))
+    own, other = (traced.question.right_options(labels.angle[each]) for each in (rows, donors))
+    margins = likelihoods[frames, :, own] - likelihoods[frames, :, other]
+    probabilities = softmax(likelihoods, axis=2)
+    moved = np.abs(probabilities - probabilities[:, :1]).sum(axis=2) / 2
+    contrasts = {"all": np.ones(len(rows), bool)}
+    for name in ("flip", "direction"):
+        contrasts[name] = np.isin(labels.angle[rows], CONTRASTS[name]) & np.isin(labels.angle[donors], CONTRASTS[name])
+    for contrast, inside in contrasts.items():
+        if inside.any():
+            where = {**place, "question": traced.question.name, "contrast": contrast}
+            yield from _contrast_rows(where, traced, margins[inside], moved[inside], labels.group[rows][inside])
+
+
+def _contrast_rows(
+    where: Mapping[str, str], traced: Traced, margins: np.ndarray, moved: np.ndarray, groups: np.ndarray
+) -> Iterator[Row]:
+    """The arrays are [frames, conditions], and the first condition is the intact model."""
+    intact, effects = margins[:, 0], margins - margins[:, :1]
+    evidence = over_photos(intact, groups)
+    controls = {
+        index: traced.conditions.index(each.model_copy(update={"is_control": True}))
+        for index, each in enumerate(traced.conditions)
+        if index and not each.is_control
+    }
+    for test in dict.fromkeys(each.test for each in traced.conditions[1:]):
+        family = [index for index in controls if traced.conditions[index].test == test]
+        differences = [over_photos(effects[:, index] - effects[:, controls[index]], groups) for index in family]
+        corrected = holm(np.array([each.p_value for each in differences]))
+        # A whole swap turns the evidence round, and so takes away twice as much as losing it does.
+        whole = -intact * (2 if test in ("whole", "patch") else 1)
+        for index, difference, p in zip(family, differences, corrected, strict=True):
+            row = {**where, **dict(traced.conditions[index]), "n": len(groups), **_columns("evidence", evidence)}
+            for name, values in (("effect", effects[:, index]), ("control", effects[:, controls[index]])):
+                row |= _columns(name, over_photos(values, groups))
+            for name, values in (("moved", moved[:, index]), ("control_moved", moved[:, controls[index]])):
+                row |= _columns(name, over_photos(values, groups))
+            if evidence.low > 0:
+                share = effects[:, index].mean() / whole.mean()
+                row |= _columns(
+                    "share", over_photos(share + (effects[:, index] - share * whole) / whole.mean(), groups)
+                )
+            verdicts = {"better": "lowers", "worse": "raises"}
+            verdict = "indistinguishable" if p >= LEVEL else verdicts.get(difference.verdict, difference.verdict)
+            yield "trace", row | _columns("difference", difference) | {"p_holm": p, "verdict": verdict}
