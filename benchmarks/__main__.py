@@ -21,6 +21,7 @@ BENCHMARKS = {
     "siglip": "models",
     "across_photos": "models",
     "answers": "models",
+    "choices": "choices",
     "gpu": "gpu",
     "growth": "growth",
 }
