@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from orientprobe import parse_angle
+from tests.answers_in_words import ALL, WORKING
 
 ANGLES = [
     ("90", 90, 90),
@@ -84,6 +85,22 @@ def test_tells_no_answer_from_cannot_be_determined(text, status):
     assert (answer.status, answer.stated, answer.clockwise) == (status, None, None)
 
 
+@pytest.mark.parametrize(("text", "expected"), ALL)
+def test_answers_in_the_styles_of_models(text, expected):
+    answer = parse_angle(text)
+    assert (answer.status if answer.clockwise is None else round(answer.clockwise, 1)) == expected
+
+
+def test_whether_an_answer_was_cut_off_decides_its_last_sentence():
+    text = WORKING + "The mug is rotated by 18"
+    assert [parse_angle(text, cut_off).clockwise for cut_off in (False, True, None)] == [18, None, None]
+    assert parse_angle("It lies on its side.\nAnswer: 27", cut_off=True).status == "no_answer"
+
+
+def test_a_model_in_a_loop_gives_no_angle():
+    assert parse_angle("90 or " * 20_000).status == parse_angle("(" * 50_000 + "if " * 9000).status == "no_answer"
+
+
 def test_any_number_and_direction_round_trips():
     random = np.random.default_rng(0)
     for degrees in random.uniform(0, 360, 200).round(1):
@@ -94,7 +111,7 @@ def test_any_number_and_direction_round_trips():
 
 def test_never_fails_on_jumbled_text():
     random = np.random.default_rng(0)
-    words = " ".join(text for text, *_ in ANGLES).split()
-    for _ in range(500):
+    words = " ".join(text for text, *_ in ANGLES + ALL).split()
+    for _ in range(2000):
         answer = parse_angle(" ".join(random.choice(words, random.integers(1, 60))))
         assert answer.clockwise is None or 0 <= answer.clockwise < 360

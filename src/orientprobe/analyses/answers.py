@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from scipy.special import softmax
@@ -10,13 +10,13 @@ from scipy.special import softmax
 from orientprobe.analyses.base import PLACE, Row
 from orientprobe.analyses.probe_tables import Probed
 from orientprobe.angles import wrap
-from orientprobe.answers.parse import parse_angle
+from orientprobe.answers.parse import Status, parse_angle
 from orientprobe.probing.controls import chance_errors
 from orientprobe.storage.answers import StoredAnswer
 
 THRESHOLDS = (5, 20, 45)
 TABLES = {
-    "answers": f"{PLACE} n n_angle n_undetermined n_no_answer n_cut_off mae chance "
+    "answers": f"{PLACE} n n_angle n_undetermined n_unclear n_no_answer n_cut_off mae chance "
     "within_5 within_20 within_45 accuracy_5 accuracy_20 accuracy_45 "
     "paper_mae paper_within_5 paper_within_20 paper_within_45 "
     "likelihood_mae likelihood_calibrated_mae likelihood_expected_error "
@@ -30,11 +30,11 @@ def answer_rows(place: Mapping[str, str], answers: Sequence[StoredAnswer], probe
     def column(key: str) -> np.ndarray:
         return np.array([getattr(answer, key) for answer in answers])
 
-    angle, parsed = column("angle"), [parse_angle(answer.text) for answer in answers]
+    angle, parsed = column("angle"), [parse_angle(answer.text, answer.cut_off) for answer in answers]
     stated, clockwise = np.array([(each.stated, each.clockwise) for each in parsed], dtype=float).T
     error, named = wrap(clockwise - angle), ~np.isnan(stated)
     statuses = Counter(each.status for each in parsed)
-    summary = {f"n_{status}": statuses[status] for status in ("angle", "undetermined", "no_answer")}
+    summary = {f"n_{status}": statuses[status] for status in get_args(Status)}
     row: dict[str, Any] = {**place, "n": len(answers), **summary, "n_cut_off": column("cut_off").sum()}
     row |= {"chance": chance_errors(probed.angle)[column("row")].mean()}
     # The paper takes the number as said, whatever the direction, and does not wrap.

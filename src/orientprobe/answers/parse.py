@@ -1,25 +1,27 @@
-"""The angle that a model's answer concludes with.
-
-Sentences are read from the last to the first, and the first that settles the matter wins: it
-states an angle, or says that none can be found. Premises, denials and sums do not settle it.
-"""
+"""The angle that a model's answer concludes with. docs/method.md gives the order in which its claims count."""
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from orientprobe.answers.quantities import Quantity, find_quantities, normalise
+from orientprobe.answers.claims import Claim, Weight, claim_of, directions_in, says_it_is_turned, settle, supposes
+from orientprobe.answers.markup import parts_of
+from orientprobe.answers.quantities import NUMBER, find_quantities, normalise
+
+Status = Literal["angle", "undetermined", "unclear", "no_answer"]
+LONG = 300  # characters, from which a text is taken to be working toward its answer
+LONGEST_SENTENCE = 2000  # characters. A longer one is a model in a loop
 
 
 @dataclass(frozen=True)
 class Answer:
-    status: Literal["angle", "undetermined", "no_answer"]
+    status: Status
     stated: float | None = None  # degrees as said, whatever the direction
     clockwise: float | None = None  # 0 up to 360
 
 
-_ROTATION = r"rotat|\bturn|\btilt|\banswer|clockwise|\bθ|theta"
 _REFUSAL = re.compile(
     r"(?:cannot|can't|can not|could not|couldn't|unable to|not able to|impossible to|not possible|isn't possible"
     r"|no way to"
@@ -29,137 +31,144 @@ _REFUSAL = re.compile(
     r"|\b(?:do not|don't) know|\bi(?:'m| am) not sure|indetermin|undetermin|(?:rotation|angle) is (?:unknown|unclear)"
     r"|(?:would|will) need (?:to know|more|additional)"
 )
-# The prompt's own "zero degrees when …", in the ways that models repeat it.
-_PREMISE = re.compile(
-    r"\b(?:if|given|since|as|because|assuming|know|known|knowing|stated?s?|where|with|when)\b(?:(?![,;]| then ).)*?"
-    r"(?<![\d.])0(?:°| degrees?)(?: of rotation)?,? (?:when|if|being|as|corresponds?|means|represents?|is)\b[^,;]*"
-    r"|\b(?:rotation(?: angle)?|it) (?:is|will be|would be)(?: \w+ (?:to be|as))? 0(?:°| degrees?) (?:when|if)\b[^,;]*"
-    r"|(?<![\d.])0(?:°| degrees?) (?:corresponds?|represents?|would (?:be|mean)|being)\b[^,;]*"
-    r"|\b(?:from|to|than|of|at) (?:the |its |an? )?(?:\w+ )?0(?:°|[ -]degrees?) (?:position|reference|orientation|mark)"
-    r"|\((?:\D*)0(?:°| degrees?)(?: of rotation)?\)"
-    r"|\b(?:if|when)\b[^,;]*\b(?:vertical|upright|horizontal),[^,;]*(?<![\d.])0(?:°| degrees?)"
-    r"|\bif\b[^,;]* when the rotation is 0(?:°| degrees?)"
-)
-_CONDITION = re.compile(
-    r"^\W*(?:(?:but|and|however|then),? )?(?:for (?:example|instance)|e\.g\.|if |suppose|let's assume|let us assume)"
-)
-_SETS_TO_WORK = re.compile(r"(?:in order )?to (?:determine|find|calculate|measure)")
 _METHOD = re.compile(r"we can (?:calculate|determine|find) [^,]* by \w+ing (?!.*(?:giv|\bget|=|\bis\b))")
-_CONCLUDES = re.compile(
-    r"^\W*(?:so|therefore|thus|hence|this means|in conclusion|in this case|final|(?:the )?answer)\b"
+_EXPLAINS = re.compile(r"\W*(?:this|that|it) (?:is because|means|is equivalent|is the same|can be seen|corresponds)")
+_BARE = re.compile(rf"\W*?(?:about |approximately |roughly |around )?(-?{NUMBER})(?: (\w*wise|left|right))?\W*")
+_LABEL = re.compile(
+    r"\W*(?:option |choice )?(?:\(?([a-h])\b(?! [a-z\d])|(?:\(|(?<=option )|(?<=choice ))(\d)\b(?![.°]))"
 )
-_EXPLAINS = re.compile(
-    r"^\W*(?:this|that|it) (?:is because|means that|is equivalent|is the same|can be seen|corresponds)"
-)
-_DENIED = re.compile(
-    r"(?:\bnot|n't|\bnor|\bneither|\bnever|rather than|instead of|(?:greater|less|more|larger|smaller|other) than"
-    r"|\b(?:multiply|divide|subtract|multiplying|dividing|subtracting)\b[^,.:=]*\b(?:by|from)|out of"
-    r"|full (?:\w+ )?(?:is|of|has))"
-    r"(?: (?:be|been|rotated|turned|by|at|an?|exactly|quite|equal|to))* ?$"
-)
-_ASIDE = re.compile(
-    r"\([^()]*\)|,? (?:\bor\b|which|equivalent|because|since|meaning|as (?:its|it|the)|when|if|with|not)\b.*"
-)
-_COUNTER = re.compile(r"(?:counter|anti)[- ]?clockwise|\bccw\b|\bto the left\b|\bleftwards?\b")
-_DIRECTION = re.compile(rf"{_COUNTER.pattern}|clockwise|\bcw\b|\bto the right\b")
-_UNROTATED = re.compile(
-    r"\b(?:is|was|has|have|are|appears?|seems?)(?: not|n't) (?:been |to be )?(?:rotated|turned)(?: at all)?"
-    r"(?: clockwise)?(?:\W*$|,| (?:when )?compared| relative| in the)|\bno (?:\w+ )?rotation\b|\b(?:have"
-    r"|in) the same orientation"
-)
+_CHOOSES = re.compile(r"\b(?:answer|choice|option) (?:is|would be)\W*?((?:option )?\(?[a-h]\)?)\W*$")
+_LABELLED = re.compile(r"\(([a-h\d])\)[:,]? (?=-?\d)|option \(?([a-h])\)?\W+(?=-?\d)")
 
 
-def parse_angle(text: str) -> Answer:
-    """Read the angle that `text` concludes with. A range counts as its middle."""
-    plain = normalise(text)
-    if bare := re.fullmatch(r"\W*?(?:(?:the )?answer(?: is)?\W+?|about |approximately )?(-?\d+(?:\.\d+)?)\W*", plain):
-        return _answer(float(bare[1]), counter=False)
-    sentences = [part.strip() for part in re.split(r"(?<=[.!?])\s+|\n+", plain) if part.strip()]
-    # A long text that stops mid-sentence ran out of tokens. What it had reached was working, not its conclusion.
-    cut_off = len(plain) > 300 and not re.search(r"(?:[.!?)\]\"']|°|degrees|wise)$", plain)
-    weaker: Answer | None = None
-    refused = False
-    for index in reversed(range(len(sentences) - cut_off)):
-        sentence = _PREMISE.sub(" ", sentences[index])
-        refusal = _REFUSAL.search(sentence)
-        supposed = index > 0 and re.match("in th(is|at) case", sentence) and _CONDITION.match(sentences[index - 1])
-        conditional = supposed or _CONDITION.match(sentence) or _METHOD.search(sentence)
-        said = None if conditional or sentence.endswith("?") else _stated(sentence[refusal.end() if refusal else 0 :])
-        if said:
-            about_rotation = re.search(_ROTATION, sentence) or _CONCLUDES.match(sentence) or len(sentences) == 1
-            # A caveat after a stated rotation does not take it back; a refusal after working does.
-            if refused and not (about_rotation and len(sentences) <= 3):
-                break
-            if about_rotation and not (_EXPLAINS.match(sentence) and index == 1 and _stated(sentences[0])):
-                return _directed(said, sentence, sentences[index + 1 :])
-            if not cut_off and (index == 0 or index >= len(sentences) - 2):
-                weaker = weaker or _directed(said, sentence, [])
-        elif refusal and not weaker:
-            if before := None if conditional else _stated(sentence[: refusal.start()]):
-                return _directed(before, sentence, [])
-            refused = True
-        elif not conditional and not refused and _UNROTATED.search(sentence):
-            weaker = weaker or _answer(0, counter=False)
-        if index < len(sentences) - 3 and (cut_off or _SETS_TO_WORK.match(sentences[index])):
-            break
-    if weaker:
-        return weaker
-    if refused:
-        return Answer("undetermined")
-    if len(sentences) <= 2 and re.search(r"(?<!not )(?<!n't )\bupside[- ]down", plain):
-        return _answer(180, counter=False)
-    return Answer("no_answer")
+def parse_angle(text: str, cut_off: bool | None = None) -> Answer:
+    """Read the angle that `text` concludes with.
 
-
-def _stated(sentence: str) -> Quantity | None:
-    """The angle that one sentence asserts."""
-    if "=" in sentence:
-        head, _, result = sentence.rpartition("=")
-        bare = re.fullmatch(r"\s*(-?\d+(?:\.\d+)?)\W*", result)
-        if bare and re.search(_ROTATION, head):
-            return Quantity(float(bare[1]), len(head) + 1, len(sentence))
-        sentence = " " * (len(head) + 1) + result
-    found = [
-        quantity
-        for quantity in find_quantities(sentence)
-        if not _DENIED.search(sentence[: quantity.start]) and not _in_sum(sentence, quantity)
-    ]
-    if not found:
-        bare = re.search(
-            r"(?:rotation|angle|answer)(?: \w+){0,3}?(?: is|:)(?: about| approximately)? (-?\d+(?:\.\d+)?)\W*$",
-            sentence,
-        )
-        return Quantity(float(bare[1]), *bare.span(1)) if bare else None
-    # The first angle after the last word for rotation that has one; later ones restate or explain it.
-    main = _ASIDE.sub(lambda aside: " " * len(aside[0]), sentence)
-    for clause in (main, sentence):
-        visible = [quantity for quantity in found if clause[quantity.start : quantity.end].strip()]
-        for cue in reversed(list(re.finditer(r"rotat|\bturned|\banswer|\bso\b|\bactually\b", clause))):
-            if after := [quantity for quantity in visible if quantity.start > cue.start()]:
-                return after[0]
-    return found[0] if re.search(r"\bor\b|\(|equivalent", sentence) else found[-1]
-
-
-def _in_sum(sentence: str, quantity: Quantity) -> bool:
-    before, after = sentence[: quantity.start], sentence[quantity.end :]
-    return bool(re.search(r"(?:[+*/×]|\S -|(?:sin|cos|tan)\() ?$", before) or re.match(r" ?[+*/×]| - \d", after))
-
-
-def _directed(said: Quantity, sentence: str, later: list[str]) -> Answer:
-    """Take the direction just after the angle, else the last before it, else one in a later sentence."""
-    after = re.split(r"\d|\bnot\b|\bor\b|rather than|instead of", sentence[said.end :])[0]
-    before = re.sub(r"\bnot (?:rotated )?\S*wise", "", sentence[: said.start])
-    remarks = [
-        part
-        for part in later
-        if re.search(r"rotation is|direction", part) and not re.search(r"\d|\bnot\b|\bor\b", part)
-    ]
-    words = [*_DIRECTION.findall(after), *reversed(_DIRECTION.findall(before)), *_DIRECTION.findall(" ".join(remarks))]
-    return _answer(said.degrees, counter=bool(words and _COUNTER.fullmatch(words[0])))
-
-
-def _answer(degrees: float, counter: bool) -> Answer:
-    if not math.isfinite(degrees):
+    cut_off: whether the model ran out of tokens. By default, a long text that stops mid-sentence did.
+    """
+    prose, declared = map(normalise, parts_of(text))
+    if not declared and _LABEL.fullmatch(prose.rstrip(").")):
         return Answer("no_answer")
-    # "-30°, that is, counter-clockwise" says one thing twice.
-    return Answer("angle", float(degrees), (-abs(degrees) if counter else degrees) % 360 + 0.0)
+    if not declared and _BARE.fullmatch(prose):
+        declared = prose
+    # A heading and its short line are one sentence.
+    split = re.split(r"(?<=[.!?])\s+|\n+", re.sub(r": ?\n\s*(?=[^\n]{0,40}$)", ": ", prose, flags=re.MULTILINE))
+    sentences = [each.strip() for each in split if each.strip() and len(each) <= LONGEST_SENTENCE]
+    if cut_off is None:
+        cut_off = not declared and len(prose) > LONG and _stops_short(prose, sentences)
+    if cut_off and sentences and not re.search(r"[.!?]$", prose):
+        if declared and prose.endswith(declared) and declared[-1].isdigit():
+            declared = ""  # "18" may have been on its way to "180"
+        if len(sentences) > 1 or not re.search(r"°.*(?:wise|[,;])", sentences[0]):
+            sentences.pop()
+    claims = _claims(sentences)
+    final = _declared(declared, prose, claims) or _from_prose(sentences, claims, cut_off)
+    if final is None:
+        refused = any(_REFUSAL.search(each) for each in (sentences[-3:] if len(prose) > LONG else sentences))
+        return Answer("undetermined" if refused else "no_answer")
+    final = _directed(final, claims, sentences)
+    return Answer("unclear") if math.isnan(final.stated) else Answer("angle", float(final.stated), final.clockwise)
+
+
+def _stops_short(prose: str, sentences: Sequence[str]) -> bool:
+    if not sentences or not prose.endswith(sentences[-1]):
+        return True
+    if re.search(r"(?:[.!?)\]\"'°]|wise)$", prose) or _CHOOSES.search(prose):
+        return False
+    last = claim_of(sentences[-1])
+    return not (last and last.weight == Weight.CONCLUSION and not prose[-1].isdigit())
+
+
+def _claims(sentences: Sequence[str]) -> dict[int, Claim]:
+    """By sentence."""
+    claims = {}
+    goes_through_options = len({found[0] for each in sentences for found in _LABELLED.finditer(each)}) > 2
+    for index, sentence in enumerate(sentences):
+        follows_a_supposition = index and re.match("in th(is|at) case", sentence) and supposes(sentences[index - 1])
+        if follows_a_supposition or _METHOD.search(sentence) or (goes_through_options and _LABELLED.match(sentence)):
+            continue
+        if refusal := _REFUSAL.search(sentence):  # "I cannot tell exactly, but about 30°", or the other way round
+            after = re.split(r",|;|\bbut\b|$", sentence[refusal.end() :], maxsplit=1)[1]
+            claim = claim_of(after) or claim_of(sentence[: refusal.start()])
+        else:
+            claim = claim_of(sentence)
+        if claim and _EXPLAINS.match(sentence) and index == 1 and 0 in claims:
+            claim = claim._replace(weight=Weight.MENTION)
+        elif claim and claim.weight == Weight.ROTATION and index and "=" in sentences[index - 1]:
+            claim = claim._replace(weight=Weight.CONCLUSION)  # the result of the working
+        if claim:
+            claims[index] = claim
+    return claims
+
+
+def _declared(declared: str, prose: str, claims: dict[int, Claim]) -> Claim | None:
+    if not declared and (chosen := _CHOOSES.search(prose)):
+        declared = chosen[1]
+    label = _LABEL.match(declared)
+    if bare := None if label else _BARE.fullmatch(declared):
+        declared = f"{bare[1]}° {bare[2] or ''}"
+        others = {index: claim for index, claim in claims.items() if claim.stated != float(bare[1])}
+        if re.fullmatch("[1-5]", bare[1]) and others:  # an option's number
+            label, declared = _LABEL.match(f"({bare[1]})"), ""
+            for index in claims.keys() - others.keys():
+                del claims[index]
+    if claim := claim_of(re.split(r"\.\s", declared)[0]) if len(declared) <= LONGEST_SENTENCE else None:
+        return claim if claim.weight == Weight.CORRECTION else claim._replace(weight=Weight.CONCLUSION)
+    for found in reversed(list(_LABELLED.finditer(prose))) if label else ():
+        assert label
+        option = re.split(r"[\n:;]|\.\s|,| \(", prose[found.end() :][:80])[0]
+        if (found[1] or found[2]) == (label[1] or label[2]) and find_quantities(option):
+            return claim_of(option)
+    return None
+
+
+def _from_prose(sentences: Sequence[str], claims: dict[int, Claim], cut_off: bool) -> Claim | None:
+    # An angle that is only mentioned on the way, such as that of a leg, is working.
+    counted = {
+        index: claim
+        for index, claim in claims.items()
+        if claim.weight > Weight.MENTION or claim.in_words or index == 0 or index >= len(sentences) - 2
+    }
+    if cut_off:  # what it had reached was working too, unless it began with its answer or had just concluded
+        opening = counted.get(0)
+        began_with_it = opening and opening.weight >= Weight.ROTATION
+        counted = {
+            index: claim
+            for index, claim in counted.items()
+            if claim.weight >= Weight.ROTATION and (began_with_it or index >= len(sentences) - 3)
+        }
+    if not counted:
+        return None
+    final = settle(list(counted.values()))
+    place = max((index for index, claim in counted.items() if claim.agrees_with(final)), default=max(counted))
+    later = [claim for index, claim in counted.items() if index > place and claim.weight >= Weight.ROTATION]
+    numbers = [claim for claim in claims.values() if not claim.in_words]
+    # It went on to another angle without saying that it had changed its mind, or its words belie its last number.
+    if later or (final.in_words and numbers and not numbers[-1].agrees_with(final)):
+        return final._replace(stated=math.nan)
+    rest = sentences[place + 1 :]
+    if any(map(_REFUSAL.search, rest)):  # a caveat does not take an angle back, but a refusal after working does
+        is_caveat = len(sentences) <= 3 or 0 in counted or re.search(r"\b(?:estimat|approximat|rough)", " ".join(rest))
+        if final.weight == Weight.MENTION or not is_caveat:
+            return None
+    if final.in_words and any(says_it_is_turned(each, final.stated) for each in sentences[place * bool(numbers) :]):
+        return None
+    return final
+
+
+def _directed(final: Claim, claims: dict[int, Claim], sentences: Sequence[str]) -> Claim:
+    """A summing-up often drops the direction, which then comes from what was said before."""
+    if final.sign or final.stated <= 0 or final.stated % 180 == 0 or math.isnan(final.stated):
+        return final
+    directed = [claim for claim in claims.values() if claim.sign]
+    same = [claim for claim in directed if abs(claim.stated - final.stated) < 0.51]
+    direct = [claim for claim in same if claim.weight != Weight.CORRECTION]
+    if direct:
+        found = settle(direct)
+        return final._replace(sign=found.sign, stated=final.stated if found.sign else math.nan)
+    if any(claim.agrees_with(final._replace(sign=1)) for claim in directed):
+        return final
+    signs = {sign for sentence in sentences for sign in directions_in(sentence)}
+    if len(signs) > 1 or (same and signs != {-1}):
+        return final._replace(stated=math.nan)
+    return final._replace(sign=signs.pop() if signs else 0)

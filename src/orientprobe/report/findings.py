@@ -165,6 +165,8 @@ def _answers(answers: pd.DataFrame) -> Iterator[tuple[str, str]]:
             if named
             else f"none of {asked} answers"
         )
+        if unclear := rows.n_unclear.sum():
+            stated += f" (and gives conflicting ones in {unclear}, which are left out as unclear)"
         likeliest = (rows.likelihood_mae * rows.n).sum() / asked
         sentences.append(f"{model} names an angle in {stated}, and its likeliest candidate is off by {likeliest:.0f}°.")
     if sentences:
