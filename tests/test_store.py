@@ -10,6 +10,7 @@ from orientprobe.errors import StudyError
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.embeddings import Embeddings
 from orientprobe.storage.features import Features
+from orientprobe.storage.joining import join
 from orientprobe.storage.writer import Writer
 from tests.helpers import ROOT, labels, overwrite, store
 
@@ -130,3 +131,9 @@ def test_files_of_format_1_open(tmp_path):
         file.attrs["format_version"] = 99
     with pytest.raises(StudyError, match="newer orientprobe"):
         Embeddings(tmp_path / "a.h5")
+
+
+def test_shares_in_bfloat16_are_joined_bit_for_bit(tmp_path):
+    bits = np.random.default_rng(0).integers(2**14, size=(2, 3, 5000), dtype=np.uint16)
+    join([store(tmp_path / f"{index}.h5", each, range(3)) for index, each in enumerate(bits)], tmp_path / "j.h5", "key")
+    np.testing.assert_array_equal(Embeddings(tmp_path / "j.h5").features["encoder"].read(), bits.reshape(6, -1))

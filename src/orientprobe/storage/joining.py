@@ -28,13 +28,14 @@ def join(parts: Sequence[Embeddings], path: Path, key: str) -> None:
             file[name] = column.astype(h5py.string_dtype()) if name == "photo" else column
         file["frames_stored"] = starts[-1]
         for name, features in first.features.items():
-            layout = h5py.VirtualLayout((starts[-1], features.shape[1]), features.dtype)
+            kind = h5py.Datatype(features.dataset.id.get_type())  # numpy has no bfloat16
+            layout = h5py.VirtualLayout((starts[-1], features.shape[1]), kind)
             for part, start, stop in zip(parts, starts, starts[1:], strict=False):
                 source = Path(part.file.filename).name
                 layout[start:stop] = h5py.VirtualSource(source, f"features/{name}", part.features[name].shape)
             # What a reader gets if a share's file is gone must not pass for features.
             dataset = file.create_virtual_dataset(
-                f"features/{name}", layout, np.nan if features.dtype.kind == "f" else 0
+                f"features/{name}", layout, np.nan if features.dataset.dtype.kind == "f" else 0
             )
             dataset.attrs["shape"] = first.shapes[name]
             file[f"checksums/features/{name}"] = np.vstack(
