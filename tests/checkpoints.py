@@ -20,6 +20,7 @@ PAPER = {
 }
 IMAGE_TEXT = (*PAPER, "smolvlm", "qwen3", "gemma3", "internvl")
 ENCODERS = ("siglip", "clip", "dinov2", "vit")
+OTHER_ENCODERS = ("resnet", "convnext", "swin", "naflex", "mae")
 VISION_SHARD, LANGUAGE_SHARD = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
 TINY = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
 TINY_TEXT = TINY | {"hidden_size": 32, "num_hidden_layers": 2, "num_key_value_heads": 2, "initializer_range": 0.2}
@@ -153,6 +154,21 @@ def _encoder(name):
         )
     if name == "clip":
         return hf.CLIPModel(hf.CLIPConfig(vision_config=vision, text_config=text)), hf.CLIPImageProcessor(**cropped)
+    if name == "resnet":
+        config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])
+        return hf.ResNetForImageClassification(config), hf.ConvNextImageProcessor(size={"shortest_edge": 32})
+    if name == "convnext":
+        config = hf.ConvNextConfig(num_stages=2, hidden_sizes=[8, 16], depths=[1, 1])
+        return hf.ConvNextModel(config), hf.ConvNextImageProcessor(size={"shortest_edge": 32})
+    if name == "swin":
+        config = hf.SwinConfig(image_size=32, embed_dim=8, depths=[1, 1], num_heads=[1, 2], window_size=2)
+        return hf.SwinModel(config), hf.ViTImageProcessor(**square)
+    if name == "naflex":
+        config = hf.Siglip2Config(vision_config=TINY | {"patch_size": 8, "num_patches": 16}, text_config=text)
+        return hf.Siglip2Model(config), hf.Siglip2ImageProcessor(patch_size=8, max_num_patches=36)
+    if name == "mae":
+        decoder = {"decoder_hidden_size": 16, "decoder_num_hidden_layers": 1, "decoder_intermediate_size": 16}
+        return hf.ViTMAEForPreTraining(hf.ViTMAEConfig(**vision, **decoder)), hf.ViTImageProcessor(**square)
     if name == "dinov2":
         return hf.Dinov2Model(hf.Dinov2Config(**vision)), hf.BitImageProcessor(**cropped)
     return hf.ViTForImageClassification(hf.ViTConfig(**vision)), hf.ViTImageProcessor(**square)
@@ -169,7 +185,7 @@ def describe(name, full=False):
 def build(name, folder, seed=0):
     folder = Path(folder)
     torch.manual_seed(seed)
-    if name in ENCODERS:
+    if name in ENCODERS + OTHER_ENCODERS:
         model, processor = _encoder(name)
     else:
         config, processor = describe(name)

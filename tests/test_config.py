@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -11,6 +13,10 @@ from huggingface_hub.errors import GatedRepoError
 from orientprobe.config import Study
 from orientprobe.costs import Machine
 from orientprobe.errors import StudyError
+from orientprobe.facts import View
+from orientprobe.models import inspection
+from orientprobe.models.families import MaskedAutoencoder, PlainEncoder
+from orientprobe.models.loading import read_family
 from orientprobe.study import checkpoints, hub
 from orientprobe.study.config_file import load_study
 from orientprobe.study.jobs import Jobs
@@ -154,8 +160,6 @@ def test_a_transfer_between_shapes_is_refused(plan, checkpoint):
 
 def test_unusable_checkpoints_are_refused(plan, checkpoint, tmp_path):
     hf.GPT2Config(n_layer=1).save_pretrained(tmp_path / "text")
-    hf.ViTMAEModel(hf.ViTMAEConfig(hidden_size=12, num_hidden_layers=1)).save_pretrained(tmp_path / "masking")
-    hf.ViTImageProcessor().save_pretrained(tmp_path / "masking")
     shutil.copytree(checkpoint("vit"), tmp_path / "pickled", ignore=lambda *_: ["model.safetensors"])
     torch.save({}, tmp_path / "pickled/pytorch_model.bin")
     shutil.copytree(checkpoint("qwen"), tmp_path / "shardless", ignore=lambda *_: [VISION_SHARD])
@@ -164,12 +168,37 @@ def test_unusable_checkpoints_are_refused(plan, checkpoint, tmp_path):
         "absent": "there is no folder",
         "empty": "no config.json",
         "text": "no vision side",
-        "masking": "differ from the model's own forward pass",
-        "pickled": "never pickled",
+        "pickled": "is pickled",
         "shardless": f"{VISION_SHARD} is missing",
     }.items():
         with pytest.raises(StudyError, match=f"models.m.*{message}"):
             plan({"checkpoint": tmp_path / folder})
+
+
+def test_an_encoder_whose_features_change_from_pass_to_pass_is_refused(checkpoint, monkeypatch):
+    monkeypatch.setattr(MaskedAutoencoder, "encode", PlainEncoder.encode)  # which lets it shuffle its tokens
+    family = read_family(folder := checkpoint("mae"))
+    view = View(size=(32, 32), images=1, processor={}, taps=["encoder"])
+    with pytest.raises(StudyError, match="differ from the model's own forward pass"):
+        inspection.describe_view(family, folder, inspection.describe_model(family, folder), view)
+
+
+def test_fixed_words_are_read_in_any_case():
+    pictures = {"kind": "In-Place", "background": "b", "objects": [{"image": "o"}], "resample": "Bilinear"}
+    study = Study(models={"m": {"checkpoint": "X", "dtype": "BFloat16"}}, sets={"s": pictures}, device="CPU")
+    assert (study.sets["s"].kind, study.sets["s"].resample) == ("in_place", "bilinear")
+    assert (study.models["m"].checkpoint, study.models["m"].dtype, study.device) == ("X", "bfloat16", "cpu")
+
+
+def test_nested_aliases_are_refused_by_python_and_by_snakemake(tmp_path):
+    levels = [f"a{level + 1}: &a{level + 1} [{', '.join([f'*a{level}'] * 9)}]" for level in range(10)]
+    (path := tmp_path / "c.yaml").write_text("\n".join(["a0: &a0 x", *levels]))
+    with pytest.raises(StudyError, match="over 1,000,000 values"):
+        load_study([path])
+    command = [sys.executable, "-m", "snakemake", "-n", "--configfile", path, "--directory", tmp_path]
+    assert (
+        "over 1,000,000 values" in subprocess.run(command, cwd=ROOT, text=True, capture_output=True, timeout=120).stderr
+    )
 
 
 def test_remote_code_is_never_run(plan, tmp_path):

@@ -1,16 +1,20 @@
 """Pictures and manifests as people really save them."""
 
+import struct
 import unicodedata
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
+from pillow_heif import register_heif_opener
 
 from orientprobe.errors import StudyError
 from orientprobe.stimuli.manifest import read_folder, read_manifest
 from orientprobe.stimuli.samples import sample_path
 from tests.helpers import frames, recipes
 
+register_heif_opener()  # to write one
 PHOTO = Image.open(sample_path("cat")).convert("RGB").resize((151, 97))
 GREY = PHOTO.convert("L")
 
@@ -23,6 +27,13 @@ def with_orientation(code):
     exif = Image.Exif()
     exif[0x0112] = code
     return {"exif": exif, "quality": 100, "subsampling": 0}
+
+
+def odd_exif(tag, text):
+    """A tag stored as text, beside an orientation of 6."""
+    tags = {274: struct.pack("<HHII", 274, 3, 1, 6), tag: struct.pack("<HHI4s", tag, 2, len(text) + 1, text)}
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + b"".join(tags.values()) + bytes(4)
+    return with_orientation(6) | {"exif": exif}
 
 
 def half_clear():
@@ -45,6 +56,19 @@ SAVED = {  # file name: (as saved, options, what it shows, tolerance)
     "palette.gif": (PHOTO.quantize(), {}, PHOTO.quantize(), 0),
     "sixteen.png": (SIXTEEN, {}, GREY, 0),
     "sixteen.TIF": (SIXTEEN, {}, GREY, 0),
+    "turned grey.tif": (GREY.transpose(Image.Transpose.ROTATE_90), {"tiffinfo": {274: 6}}, GREY, 0),
+    "turned sixteen.tif": (SIXTEEN.transpose(Image.Transpose.TRANSPOSE), {"tiffinfo": {274: 5}}, GREY, 0),
+    "ten bits.png": (Image.fromarray(np.asarray(GREY).astype(np.uint16) << 2), {}, GREY, 0),
+    "twelve bits.tif": (Image.fromarray(np.asarray(GREY).astype(np.uint16) << 4), {}, GREY, 0),
+    "integers.tif": (GREY.convert("I"), {}, GREY, 0),
+    "text resolution.jpg": (PHOTO.transpose(Image.Transpose.ROTATE_90), odd_exif(282, b"72"), PHOTO, 4),
+    "text orientation.jpg": (PHOTO.transpose(Image.Transpose.ROTATE_90), odd_exif(274, b"6"), PHOTO, 4),
+    "IMG_1.HEIC": (
+        PHOTO.transpose(Image.Transpose.ROTATE_90),
+        {"exif": with_orientation(6)["exif"].tobytes(), "quality": 100, "chroma": 444},
+        PHOTO,
+        6,
+    ),
     "clear.png": (half_clear()[0], {}, half_clear()[1], 0),
     "café au lait.WEBP": (PHOTO, {"lossless": True}, PHOTO, 0),
     "really a png.jpg": (PHOTO, {"format": "png"}, PHOTO, 0),
@@ -76,6 +100,7 @@ def test_a_large_photo_shows_its_subject(tmp_path):
         (lambda path: Image.new("1", (11_000, 11_000)).save(path), "limit of 110 megapixels"),
         (lambda path: Image.new("1", (20_000, 20_000)).save(path), "limit of 110 megapixels"),
         (lambda path: GREY.convert("F").save(path, "tiff"), "32-bit"),
+        (lambda path: tifffile.imwrite(path, np.asarray(PHOTO).astype("u2") << 4), "14 of its 16 bits"),
         (lambda path: PHOTO.resize((9, 9)).save(path), "largest crop that fits is 6"),
     ],
 )
@@ -169,3 +194,81 @@ def test_frames_keep_their_angles_whatever_the_order(tmp_path):
     Image.new("RGB", (30, 40)).save(tmp_path / "3.png")
     with pytest.raises(StudyError, match="shape can give its angle away"):
         recipes({"kind": "frames", "manifest": "m.csv"}, tmp_path)
+
+
+def write_manifest(folder, angles, header="file,angle"):
+    (folder / "m.csv").write_text("\n".join([header, *(f"{row}.png,{angle}" for row, angle in enumerate(angles))]))
+    return folder / "m.csv"
+
+
+RADIANS = np.radians(np.arange(0, 360, 45)).round(4)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "header", "unit", "expected"),
+    [
+        (range(72), "file,angle", None, "may count views.*'unit: 5'"),
+        ([1, 2, 3, 5, 6, 7, 8, 9], "file,angle", None, "may count views"),
+        (RADIANS, "file,angle", None, "may be radians"),
+        (RADIANS - 3.1416, "file,angle", None, "may be radians"),
+        (["10°", "20°"], "file,angle", "radians", "is in degrees"),
+        (range(200), "file,angle", 5, "past ±720"),
+        (range(4), "file_name,angle", -90, [0, -90, -180, -270]),
+        (range(8), "file,angle", "degrees", range(8)),
+        (range(8), "file,Angle (deg)", None, range(8)),
+        (range(180), "file,angle", None, range(180)),
+        (range(-10, 11), "file,angle", None, range(-10, 11)),
+        (RADIANS, "file,angle", "radians", range(0, 360, 45)),
+        (RADIANS, "file,angle_rad,photo", None, range(0, 360, 45)),
+    ],
+)
+def test_a_unit_in_doubt_must_be_stated(tmp_path, numbers, header, unit, expected):
+    path = write_manifest(tmp_path, numbers, header)
+    if isinstance(expected, str):
+        with pytest.raises(StudyError, match=expected):
+            read_manifest(path, unit=unit)
+    else:
+        assert [entry.angle for entry in read_manifest(path, unit=unit)] == list(expected)
+
+
+def test_view_numbers_in_file_names_need_their_step(tmp_path):
+    for number in range(1, 9):
+        Image.new("RGB", (20, 20), (number, 0, 0)).save(tmp_path / f"frame_{number:04}.png")
+    with pytest.raises(StudyError, match="Set 'unit'"):
+        recipes({"kind": "frames", "folder": "."}, tmp_path)
+    labelled = recipes({"kind": " Frames", "folder": ".", "unit": "45°"}, tmp_path)["1"].labels()
+    assert labelled.angle.tolist() == list(range(45, 361, 45))
+
+
+@pytest.mark.parametrize(
+    ("layout", "pattern"),
+    [
+        ("{photo}/{photo}_r{angle}", None),
+        ("{photo}/{photo}_r{angle}", "{photo}/*_r{angle}"),
+        ("{photo}/{photo}_r{angle}", "{photo}/{photo}_r{angle}"),
+        ("{angle}/{photo}", "{angle}/*"),
+    ],
+)
+def test_a_folder_for_each_object_or_angle(tmp_path, layout, pattern):
+    frames = {(photo, angle) for photo in ("1", "2") for angle in (0, 90, 180)}
+    for path in (tmp_path / f"{layout.format(photo=photo, angle=angle)}.png" for photo, angle in frames):
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    assert {(entry.photo, entry.angle) for entry in read_folder(tmp_path, pattern)} == frames
+
+
+def test_spellings_of_one_name_are_one_photo_or_group(tmp_path):
+    rows = ["0,my cup,Ann", "90,my\u00a0cup,ann", "180, my  cup\u200b,ANN "]
+    entries = read_manifest(write_manifest(tmp_path, rows, "file,angle,photo,author"), "author")
+    assert {(entry.photo, entry.group) for entry in entries} == {("my cup", "Ann")}
+    with pytest.raises(StudyError, match="differ only in case"):
+        read_manifest(write_manifest(tmp_path, ["0,cup", "90,Cup"], "file,angle,photo"))
+    with pytest.raises(StudyError, match="line 3: 'photo' is empty"):
+        read_manifest(write_manifest(tmp_path, ["0,cup", "90,"], "file,angle,photo"))
+
+
+def test_frames_that_would_be_stretched_differently_are_refused(tmp_path):
+    for angle, brightest in zip(range(0, 100, 20), (4000, 4000, 900, 4000, 4000), strict=True):
+        Image.fromarray(np.full((20, 20), brightest, np.uint16)).save(tmp_path / f"{angle}.png")
+    with pytest.raises(StudyError, match=r"uses 12 bits and .*40\.png 10 bits"):
+        recipes({"kind": "frames", "folder": "."}, tmp_path)

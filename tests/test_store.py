@@ -9,6 +9,7 @@ from orientprobe import fit_probe
 from orientprobe.errors import StudyError
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.embeddings import Embeddings
+from orientprobe.storage.export import export
 from orientprobe.storage.features import Features
 from orientprobe.storage.joining import join
 from orientprobe.storage.writer import Writer
@@ -137,3 +138,14 @@ def test_shares_in_bfloat16_are_joined_bit_for_bit(tmp_path):
     bits = np.random.default_rng(0).integers(2**14, size=(2, 3, 5000), dtype=np.uint16)
     join([store(tmp_path / f"{index}.h5", each, range(3)) for index, each in enumerate(bits)], tmp_path / "j.h5", "key")
     np.testing.assert_array_equal(Embeddings(tmp_path / "j.h5").features["encoder"].read(), bits.reshape(6, -1))
+
+
+def test_an_export_holds_the_same_values_in_float32(tmp_path):
+    values = np.array([[1.5, 99840, -70144, 2.0**-30]], np.float32)
+    store(tmp_path / "a.h5", (values.view(np.uint32) >> 16).astype(np.uint16), [30])
+    export(tmp_path / "a.h5", tmp_path / "b.h5")
+    with h5py.File(tmp_path / "b.h5") as file:
+        assert file["features/encoder"].id.get_type() == h5py.h5t.IEEE_F32LE
+        assert (file["features/encoder"][:].tolist(), file["angle"][0]) == (values.tolist(), 30)
+    with pytest.raises(FileExistsError):
+        export(tmp_path / "a.h5", tmp_path / "a.h5")

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from orientprobe.errors import StudyError
+
 _PACKAGE = Path(__file__).parent
 # A wheel carries the workflow inside the package. A clone has it at its root.
 PIPELINE = _PACKAGE / "pipeline" if (_PACKAGE / "pipeline").is_dir() else _PACKAGE.parents[1]
@@ -31,14 +33,21 @@ def main() -> None:
         help="delete the results that the study's config has no use for",
         description="Run it where you run snakemake, with the same --configfile and --directory. -n only lists.",
     )
+    exporting = commands.add_parser("export", help="write an embeddings file as plain HDF5 in float32")
+    exporting.add_argument("source", type=Path)
+    exporting.add_argument("target", type=Path)
     given, for_snakemake = parser.parse_known_args()
     if given.command == "clean":
         sys.exit(subprocess.call([sys.executable, "-m", "snakemake", "clean_superseded", *for_snakemake, "-q", "all"]))
-    folder = parser.parse_args().folder
+    given = parser.parse_args()
     try:
-        init(folder)
-    except OSError as error:
-        parser.exit(1, f"orientprobe: {error}.\n")
-    print(
-        f"Made {folder}. Edit config/config.yaml there, then run 'snakemake -n' for the plan and 'snakemake' to start."
-    )
+        if given.command == "export":
+            from orientprobe.storage.export import export  # here, since every Snakefile imports this module
+
+            given.source.stat()
+            export(given.source, given.target)
+        else:
+            init(given.folder)
+            print(f"Made {given.folder}. Edit config/config.yaml there, then run 'snakemake -n' and 'snakemake'.")
+    except (OSError, StudyError) as error:
+        parser.exit(1, f"orientprobe: {str(error).rstrip('.')}.\n")

@@ -20,6 +20,8 @@ MAX_EXTRACTIONS = 5_000
 MAX_OPTIONS = 26
 DEGREES_OPTION = "{angle} degrees"
 ASK_BATCH = {"cpu": 12, "cuda": 32}
+# The keys that take one of a few words, in any case.
+FIXED_WORDS = {"resample", "condition", "unit", "dtype", "ask", "quantize", "repairs", "pooling", "tap", "device"}
 NUMBERED_TAP = re.compile(r"(vision|llm|question|answer)\.(\d+|\*)")
 ONE_VECTOR_TAP = ("question.", "answer.")  # for which all poolings are the same
 LANGUAGE_TAP = ("llm.", *ONE_VECTOR_TAP)
@@ -77,6 +79,26 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _unit(value: Any) -> str | float:
+    if found := re.fullmatch(r"(deg)(rees?|s)?|(rad)(ians?|s)?", str(value)):
+        return "degrees" if found[1] else "radians"
+    if not re.fullmatch(r"-?\d*\.?\d+°?", str(value)) or not (step := float(str(value).rstrip("°"))):
+        raise ValueError("write degrees, radians, or the degrees that one step is, such as 5")
+    return "degrees" if step == 1 else step
+
+
+def _plain_word(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_plain_word, value))
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _with_plain_kind(pictures: Any) -> Any:
+    if not (isinstance(pictures, dict) and isinstance(pictures.get("kind"), str)):
+        return pictures
+    return pictures | {"kind": re.sub(r"^in[ -]?place$", "in_place", _plain_word(pictures["kind"]))}
+
+
 NUMBER, LISTED, DISTINCT = BeforeValidator(_number), BeforeValidator(_listed), AfterValidator(_distinct)
 Name = Annotated[str, AfterValidator(_safe_name)]
 Names = Annotated[list[str], LISTED, DISTINCT]
@@ -105,7 +127,9 @@ class Section(BaseModel):
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key '{key}'. {suggestion(str(key), cls.model_fields)}")
-        return given
+        if not isinstance(given, dict):
+            return given
+        return {key: _plain_word(value) if key in FIXED_WORDS else value for key, value in given.items()}
 
 
 class Angles(Section):
@@ -197,6 +221,7 @@ class Frames(BaseSet):
     manifest: File | None = None
     folder: File | None = None
     pattern: str | None = None
+    unit: Annotated[str | float, BeforeValidator(_unit)] | None = None
     size: Size | None = None
 
     @model_validator(mode="after")
@@ -246,8 +271,8 @@ class Model(Section):
             raise ValueError(f"'{key}' apply to the sets under 'choose'. List one there")
         if unasked := set(self.trace) - set(self.choose):
             raise ValueError(f"'trace' follows the answers to closed questions. Add {min(unasked)} to 'choose'")
-        if self.adapter and self.repairs:
-            raise ValueError("a model with an 'adapter' is repaired already. Put 'repairs' on an entry without one")
+        if self.repairs and (self.adapter or "").endswith(".safetensors"):
+            raise ValueError("a model with this 'adapter' is repaired already. Put 'repairs' on an entry without one")
         return self
 
 
@@ -330,7 +355,10 @@ class Repairing(Section):
 
 class Study(Section):
     models: Annotated[dict[Name, Model], Field(min_length=1)]
-    sets: Annotated[dict[Name, Annotated[PictureSet, Field(discriminator="kind")]], Field(min_length=1)]
+    sets: Annotated[
+        dict[Name, Annotated[PictureSet, Field(discriminator="kind"), BeforeValidator(_with_plain_kind)]],
+        Field(min_length=1),
+    ]
     probe: Probe = Probe()
     transfer: list[Transfer] = []
     steering: Steering = Steering()

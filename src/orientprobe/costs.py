@@ -49,6 +49,7 @@ class Work:
     steps: int = 0  # tokens decoded in turn
     frame_bytes: int = 0  # stored
     trains: bool = False
+    merges: bool = False  # a PEFT adapter, into the whole model in main memory
 
 
 def value_bytes(dtype: str) -> int:
@@ -73,6 +74,7 @@ def model_cost(
         cache_values = 50 * facts.language_layers * facts.language_width * max(shapes.prompt_tokens, 1024)
     cache = cache_values * width if work.prompts and not machine.gpu else 0
     memory = (5000 if machine.gpu else 3000) + (1.3 * weights + cache + 6 * work.frame_bytes) / MB
+    memory += work.merges * facts.parameters * width / MB
     seconds = _model_seconds(machine, machine.checks.get(name), width, facts, shapes, work)
     threads = machine.model_threads(memory) if machine.gpu or seconds >= LIGHT_SECONDS else 1
     return Cost(

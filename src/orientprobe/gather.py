@@ -20,7 +20,7 @@ TABLES = {name: columns for analysis in all_analyses().values() for name, column
 TABLES |= answers.TABLES | pairs.TABLES | steering.TABLES | repair_tables.TABLES | trace_tables.TABLES
 TABLES |= {
     "provenance": f"{PLACE} source stage checkpoint revision dtype device quantize preprocessing versions decoding "
-    "adapter",
+    "adapter fine_tune",
     "missing": f"{PLACE} source stage",
     "seen_by_adapter": f"{PLACE} n",
 }

@@ -19,6 +19,14 @@ class AdapterFile(Keyed):
     digest: str
 
 
+class FineTune(Keyed):
+    """A folder with a PEFT adapter."""
+
+    folder: Unkeyed[str]
+    files: Unkeyed[dict[str, LocalFile]]
+    digest: str
+
+
 class Setup(Keyed):
     """Which model to load, and how to show it a frame."""
 
@@ -35,6 +43,14 @@ class Setup(Keyed):
     quantize: str | None = None
     untrained_seed: int | None = None
     adapter: AdapterFile | None = None
+    fine_tune: FineTune | None = None  # of which a twin takes only the processor
+
+    @property
+    def processor_folder(self) -> str:
+        """A fine-tune's, if it was saved with one."""
+        if self.fine_tune and {"preprocessor_config.json", "processor_config.json"} & self.fine_tune.files.keys():
+            return self.fine_tune.folder
+        return self.folder
 
 
 class Question(Keyed):

@@ -10,6 +10,8 @@ from orientprobe.errors import StudyError
 from orientprobe.files import damaged, read_json
 
 INDEX, SINGLE = "model.safetensors.index.json", "model.safetensors"
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+PICKLED = (".bin", ".pt", ".pth", ".ckpt")
 # A language weight that this misses is only read in vain. Strict loading would catch a vision weight that it matched.
 _LANGUAGE_KEY = re.compile(r"(^|\.)(language_model|text_model|lm_head)\.|^model\.(layers|embed_tokens|norm)\.")
 
@@ -34,13 +36,24 @@ def weight_files(folder: Path) -> dict[str, str]:
         return dict.fromkeys(file.keys(), entry)
 
 
-def vision_part(files: dict[str, str]) -> dict[str, str]:
-    return {key: file for key, file in files.items() if not _LANGUAGE_KEY.search(key)}
+def vision_part(by_key: dict[str, Any]) -> dict[str, Any]:
+    return {key: each for key, each in by_key.items() if not _LANGUAGE_KEY.search(key)}
+
+
+def missing_weights(path: Path) -> StudyError:
+    is_adapter = path.name == ADAPTER_WEIGHTS
+    others = (each for each in sorted(path.parent.glob("*")) if each.suffix in PICKLED and "model" in each.name)
+    if path.name not in (SINGLE, ADAPTER_WEIGHTS) or not (pickled := next(others, None)):
+        return StudyError(f"{path} is missing. Download it again.")
+    return StudyError(
+        f"{pickled} is pickled, and so could run code; only safetensors are read. If you trust it, load it with "
+        f"{'peft' if is_adapter else 'transformers'} and call save_pretrained, which writes {path.name}."
+    )
 
 
 def open_weights(path: Path, framework: str = "pt") -> Any:
     if not path.exists():
-        raise StudyError(f"{path} is missing. Download it again. Only safetensors are read, never pickled weights.")
+        raise missing_weights(path)
     try:
         return safe_open(path, framework=framework)
     except SafetensorError as error:

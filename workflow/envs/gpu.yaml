@@ -15,6 +15,8 @@ dependencies:
       - accelerate>=1.10
       - bitsandbytes>=0.49
       - peft==0.22.0
+      - pillow-heif>=1
+      - timm>=1.0.20
       - torch==2.14.1
       - torchvision==0.29.1
       - transformers==5.27.1

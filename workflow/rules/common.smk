@@ -17,6 +17,7 @@ from orientprobe.files import file_digest, fingerprint
 from orientprobe.gather import TABLES
 from orientprobe.job import load_spec
 from orientprobe.specs import Cost
+from orientprobe.study.config_size import refuse_huge
 from orientprobe.summary import Summary
 from snakemake.settings.types import DeploymentMethod
 
@@ -50,6 +51,10 @@ def without_traceback(function):
             refuse(error)
 
     return guarded
+
+
+# Now, since Snakemake writes the whole config out before it builds the graph.
+without_traceback(refuse_huge)(config, next(iter(workflow.configfiles), "config"))
 
 
 def results_folder():

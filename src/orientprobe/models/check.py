@@ -78,7 +78,7 @@ def _plain_pass(runner: Runner, pictures: list, taps: Mapping[str, Tap]) -> dict
             tensor = tensor[:, -1]
         elif taps[name].place == "image_tokens":
             tensor = tensor[:, runner.image_positions(tensor.device)]
-        seen[name] = tensor.flatten().to(torch.float32, copy=True)
+        seen[name] = runner.family.as_tokens(tensor).flatten().to(torch.float32, copy=True)
 
     with runner.tiles.disabled(), ExitStack() as hooks:
         for name, tap in taps.items():

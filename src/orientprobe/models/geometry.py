@@ -43,17 +43,21 @@ def prompt_positions(runner: Runner, size: tuple[int, int]) -> torch.Tensor:
     return positions
 
 
-def _patch_positions(runner: Runner, size: tuple[int, int]) -> torch.Tensor:
-    """[tiles, rows, columns, 2], or [patches, 2] from a processor that cuts the patches itself."""
+def _patch_positions(runner: Runner, size: tuple[int, int], tokens: int) -> torch.Tensor:
+    """[tiles, rows, columns, 2], or [patches, 2] from a processor that cuts the patches itself.
+
+    A model that names no size of patch is taken to give a square of places.
+    """
     width, height = size
     across, down = np.meshgrid((np.arange(width) + 0.5) / width, (np.arange(height) + 0.5) / height)
 
     def patch_means(levels: np.ndarray) -> torch.Tensor:
         picture = torch.tensor(np.round(255 * levels), dtype=torch.uint8).expand(3, -1, -1).contiguous()
         values = runner.family.process_image(runner.processor, picture, runner.overrides)["pixel_values"].float()
-        if values.ndim == 2:
-            return values.mean(dim=1)
-        return functional.avg_pool2d(values.flatten(0, -4).mean(dim=1), runner.family.patch_size)
+        if values.ndim <= 3:
+            return values.mean(dim=-1).flatten()
+        grey, patch = values.flatten(0, -4).mean(dim=1), runner.family.patch_size
+        return functional.avg_pool2d(grey, patch) if patch else functional.adaptive_avg_pool2d(grey, math.isqrt(tokens))
 
     black = patch_means(0 * across)
     covered, x, y = (patch_means(levels) - black for levels in (np.ones_like(across), across, down))
@@ -62,7 +66,7 @@ def _patch_positions(runner: Runner, size: tuple[int, int]) -> torch.Tensor:
 
 
 def _on_the_vision_side(runner: Runner, size: tuple[int, int], tokens: int) -> torch.Tensor | None:
-    patches = _patch_positions(runner, size)
+    patches = _patch_positions(runner, size, tokens)
     if patches.ndim == 2:  # neighbours that will be merged follow each other
         patches = runner.family.in_tower_order(patches, runner.pixels(np.zeros((*size[::-1], 3), np.uint8)))
         return patches.unflatten(0, (tokens, -1)).nanmean(dim=1) if len(patches) % tokens == 0 else None

@@ -13,10 +13,11 @@ from orientprobe.errors import StudyError
 from orientprobe.facts import Architecture, Shapes, View
 from orientprobe.model_specs import Setup
 from orientprobe.models.families import Family
+from orientprobe.models.families.general import blocks_of
 from orientprobe.models.geometry import token_positions
-from orientprobe.models.loading import empty_model, load_model, vision_names
+from orientprobe.models.loading import empty_model, load_model, load_processor, vision_names
 from orientprobe.models.runner import Runner, chat_text
-from orientprobe.models.taps import Tap, blocks_of, resolve_taps
+from orientprobe.models.taps import Tap, resolve_taps
 
 VISION_PLACES = ("tower", "after_tower")
 
@@ -25,12 +26,12 @@ def describe_model(family: Family, folder: Path) -> Architecture:
     has_language = family.language_model(empty_model(family)) is not None
     model = empty_model(family, whole=has_language)
     vision, text = vision_names(family, model), family.config.get_text_config()
-    processor = family.load_processor(folder)
+    processor = load_processor(family, folder)
     return Architecture(
         family=family.name,
         parameters=model.num_parameters(),
         vision_parameters=sum(weight.numel() for name, weight in model.named_parameters() if name in vision),
-        vision_blocks=len(blocks_of(family.tower(model))),
+        vision_blocks=len(family.vision_blocks(model)),
         language_layers=len(blocks_of(family.language_model(model))),
         language_width=getattr(text, "hidden_size", 0) if has_language else 0,
         can_answer=bool(has_language and not family.config.is_encoder_decoder and processor.chat_template),
@@ -55,7 +56,7 @@ def describe_view(family: Family, folder: Path, facts: Architecture, view: View)
     model = empty_model(family, whole=facts.language_layers > 0)
     wanted = resolve_taps(family, model, view.taps)
     vision = {name: tap for name, tap in wanted.items() if tap.place in VISION_PLACES}
-    vision |= resolve_taps(family, model, ["encoder", "vision.0", *["projector"] * (facts.language_layers > 0)])
+    vision |= resolve_taps(family, model, ["encoder", *["vision.0", "projector"] * (facts.language_layers > 0)])
     _stand_in_weights(family, model, vision)
     runner = Runner(family, model, Setup(folder=str(folder), images=view.images, processor=view.processor))
     reference, *pictures = np.random.default_rng(0).integers(256, size=(3, *view.size[::-1], 3), dtype=np.uint8)
@@ -68,7 +69,7 @@ def describe_view(family: Family, folder: Path, facts: Architecture, view: View)
     share_encoded = (runner.tiles.encoded - before) / (runner.tiles.count / 3)
     shapes = {name: list(tensor.shape[1:]) for name, tensor in batched.items()}
     if facts.language_layers == 0 and len(shapes["encoder"]) != 1 + view.images:
-        raise StudyError("this encoder gives a feature map, not tokens. Name a vision transformer.")
+        raise StudyError("this encoder gives neither tokens nor a feature map. See docs/adding-a-family.md.")
 
     inputs, image_tokens, prompt_tokens = runner.image_inputs([second]), 0, 0
     if facts.can_answer:
@@ -90,11 +91,12 @@ def describe_view(family: Family, folder: Path, facts: Architecture, view: View)
     kinds = {name: (tap.place, *shapes[name]) for name, tap in wanted.items()}
     examples = {kind: name for name, kind in kinds.items()}
     has_grid = {kind: _has_grid(runner, view, name, wanted[name], shapes[name]) for kind, name in examples.items()}
+    # A tower's first block sees patches that are merged later. A plain encoder spends most weights on its last map.
     return Shapes(
         gridless=[name for name, kind in kinds.items() if not has_grid[kind]],
         shapes={name: shapes[name] for name in wanted},
         needs_language=any(name not in vision for name in wanted),
-        tokens_encoded=round(share_encoded * np.prod(shapes["vision.0"][:-1])),
+        tokens_encoded=round(share_encoded * np.prod(shapes["vision.0" if facts.language_layers else "encoder"][:-1])),
         prompt_tokens=prompt_tokens,
     )
 
@@ -113,14 +115,15 @@ def _stand_in_weights(family: Family, model: nn.Module, taps: Mapping[str, Tap])
     """Give the vision side random weights, but have most blocks hand on the last one's output, which has their
     shape.
     """
-    blocks, tapped = blocks_of(family.tower(model)), {tap.module for tap in taps.values()}
+    blocks, tapped = family.vision_blocks(model), {tap.module for tap in taps.values()}
     latest: dict[str, Any] = {}
     skipped: set[nn.Module] = set()
     for earlier, block in zip([None, *blocks], blocks, strict=False):
         alike = earlier and [weight.shape for weight in earlier.parameters()] == [
             weight.shape for weight in block.parameters()
         ]
-        if alike and tapped.isdisjoint(list(block.modules())[1:]):
+        keeps_its_size = not any(isinstance(module, nn.Conv2d) for module in block.modules())
+        if alike and keeps_its_size and tapped.isdisjoint(list(block.modules())[1:]):
             block.forward = lambda *_, **__: latest["output"]
             skipped.update(block.modules())
         else:
@@ -140,7 +143,7 @@ def _compare_with_plain_pass(
     runner.tiles.enabled = False
     plain: dict[str, torch.Tensor] = {}
     for name, tap in taps.items():
-        tap.watch(lambda tensor, name=name: plain.update({name: tensor.flatten().clone()}))  # type: ignore[misc]
+        tap.watch(lambda tensor, name=name: plain.update({name: runner.family.as_tokens(tensor).flatten().clone()}))  # type: ignore[misc]
     runner.family.encode(runner.model, inputs)
     for name, expected in plain.items():
         ours = batched[name][-1].flatten()

@@ -12,6 +12,7 @@ from transformers import AutoConfig, BitsAndBytesConfig, logging
 from orientprobe.errors import StudyError
 from orientprobe.models.device import GpuFull, if_it_fits
 from orientprobe.models.families import Family, family_of
+from orientprobe.models.fine_tune import merged_weights
 from orientprobe.weights import open_weights, vision_part, weight_files
 
 QUANTISED_BYTES = {"4bit": 0.6, "8bit": 1.1}  # a weight, with its share of the scales
@@ -36,6 +37,16 @@ def read_family(folder: Path) -> Family:
     return family_of(config)
 
 
+def load_processor(family: Family, folder: Path) -> Any:
+    for choices in family.processor_files:
+        if not any((folder / name).is_file() for name in choices):
+            raise StudyError(
+                f"{folder} has no {choices[0]}, which saving a model alone leaves out. Load the base model's "
+                "processor with transformers, and call its save_pretrained on this folder."
+            )
+    return family.load_processor(folder)
+
+
 def empty_model(family: Family, whole: bool = False) -> nn.Module:
     with init_empty_weights(include_buffers=False):
         model = family.auto_class.from_config(family.fresh_config(whole), attn_implementation=None)
@@ -51,16 +62,24 @@ def vision_names(family: Family, model: nn.Module) -> set[str]:
 
 
 def load_model(
-    family: Family, folder: Path, device: torch.device, dtype: torch.dtype, whole: bool, quantize: str | None = None
+    family: Family,
+    folder: Path,
+    device: torch.device,
+    dtype: torch.dtype,
+    whole: bool,
+    quantize: str | None = None,
+    fine_tune: Path | None = None,
 ) -> nn.Module:
     """The whole model, or its vision side alone."""
-    keys = weight_files(folder) if whole else vision_part(weight_files(folder))
+    keys = weight_files(folder) if whole or fine_tune else vision_part(weight_files(folder))
     opened = {name: open_weights(folder / name) for name in sorted(set(keys.values()))}
-    if whole:
+    if whole and not fine_tune:
         return _load(family, folder, device, dtype, whole, quantize)
     # Handed over as tensors, since the language model's shards may never have been downloaded.
     state = {key: opened[name].get_tensor(key) for key, name in keys.items()}
-    return _load(family, state, device, dtype, whole)
+    if fine_tune:
+        state = merged_weights(family, state, fine_tune, dtype)
+    return _load(family, state if whole else vision_part(state), device, dtype, whole, quantize)
 
 
 def untrained_model(family: Family, device: torch.device, dtype: torch.dtype, whole: bool, seed: int) -> nn.Module:
@@ -100,7 +119,8 @@ def _load(
     family.prepare(model)
     vision = vision_names(family, model)
     absent = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-    _refuse_missing(absent if whole else absent & vision)
+    statistics = {name for name, _ in model.named_buffers() if "running_" in name}  # batch norm's
+    _refuse_missing(absent if whole else absent & (vision | statistics))
     _check_placement(model, vision, device)
     keep_unpacked(layer for layer in four_bit_layers(model) if layer.in_features % 64 or layer.out_features % 32)
     return model.eval()

@@ -14,12 +14,12 @@ from torch import nn
 
 from orientprobe.errors import StudyError, suggestion
 from orientprobe.files import file_digest, file_stamp
-from orientprobe.model_specs import Setup
+from orientprobe.model_specs import LocalFile, Setup
 from orientprobe.models.adapters import TokenResidual, load_adapter
 from orientprobe.models.device import device_name, native_dtype, open_device
 from orientprobe.models.families import Family
 from orientprobe.models.geometry import prompt_positions
-from orientprobe.models.loading import load_model, read_family, untrained_model
+from orientprobe.models.loading import load_model, load_processor, read_family, untrained_model
 from orientprobe.models.taps import Tap
 from orientprobe.models.tiles import TileCache
 from orientprobe.models.tokens import pack_tokens, unpack_tokens
@@ -37,10 +37,10 @@ class Runner:
     def __init__(self, family: Family, model: nn.Module, setup: Setup) -> None:
         self.family, self.model, self.setup = family, model, setup
         self.device = next(family.tower(model).parameters()).device
-        self.processor = family.load_processor(Path(setup.folder))
+        self.processor = load_processor(family, Path(setup.processor_folder))
         self.image_processor = getattr(self.processor, "image_processor", self.processor)
         self.overrides = family.processor_defaults | setup.processor
-        known = self.image_processor.valid_kwargs.__annotations__
+        known = family.processor_settings(self.image_processor)
         for key in self.overrides.keys() - known.keys():
             raise StudyError(f"processor: this model's processor has no setting '{key}'. {suggestion(key, known)}")
         self.image_keys = family.image_keys(model)
@@ -59,12 +59,13 @@ class Runner:
             print("This card only emulates bfloat16, which is slow. Consider 'dtype: float32'.", flush=True)
         family = read_family(folder)
         if setup.untrained_seed is None:
-            runner = cls(family, load_model(family, folder, device, dtype, whole, setup.quantize), setup)
+            fine_tune = Path(setup.fine_tune.folder) if setup.fine_tune else None
+            runner = cls(family, load_model(family, folder, device, dtype, whole, setup.quantize, fine_tune), setup)
         else:
             runner = cls(family, untrained_model(family, device, dtype, whole, setup.untrained_seed), setup)
-        for name, planned in setup.local_files.items():
-            if file_stamp(folder / name) != planned.stamp and file_digest(folder / name) != planned.digest:
-                raise StudyError(f"{folder / name} has changed since this run began. Put it back, or run again.")
+        _check_unchanged(folder, setup.local_files)
+        if setup.fine_tune:
+            _check_unchanged(Path(setup.fine_tune.folder), setup.fine_tune.files)
         if setup.adapter:
             if file_digest(path := Path(setup.adapter.path)) != setup.adapter.digest:
                 raise StudyError(f"{path} has changed since this run began. Put it back, or run again.")
@@ -74,12 +75,16 @@ class Runner:
     def provenance(self) -> dict[str, Any]:
         setup = self.setup
         # The backend moves features by about 1%. transformers takes PIL's only for a filter that torchvision lacks.
-        processor = {"backend": self.image_processor.backend, "class": type(self.image_processor).__name__}
+        processor = {
+            "backend": getattr(self.image_processor, "backend", "timm"),
+            "class": type(self.image_processor).__name__,
+        }
         optional = {
             "prompt": setup.prompt,
             "system_prompt": setup.system_prompt,
             "quantize": setup.quantize,
             "adapter": setup.adapter and setup.adapter.digest,
+            "fine_tune": setup.fine_tune and setup.fine_tune.digest,
             "seed": setup.untrained_seed,
             "twin_sample": None if setup.untrained_seed is None else self._sample_of_weights(),
         }
@@ -202,7 +207,8 @@ class Runner:
             elif tap.place == "image_tokens":
                 found[name] = tensor[:, self.image_positions(tensor.device)]
             else:  # copied, since a model may go on to change it in place
-                found[name] = (tensor if tap.place == "tower" else self.tiles.fresh.take(tensor)).clone()
+                tokens = self.family.as_tokens(tensor if tap.place == "tower" else self.tiles.fresh.take(tensor))
+                found[name] = tokens.clone(memory_format=torch.contiguous_format)
             if tap.place != "tower" and wanted <= found.keys():
                 raise _AllCollected
 
@@ -233,6 +239,12 @@ class Runner:
                 if images[0] is self.kept_reference:
                     tokens[:half] = self.reference_tokens.setdefault(name, tokens[:half].clone())
         return tensor
+
+
+def _check_unchanged(folder: Path, files: Mapping[str, LocalFile]) -> None:
+    for name, planned in files.items():
+        if file_stamp(folder / name) != planned.stamp and file_digest(folder / name) != planned.digest:
+            raise StudyError(f"{folder / name} has changed since this run began. Put it back, or run again.")
 
 
 def chat_text(processor: Any, images: int, prompt: str, system_prompt: str | None) -> str:

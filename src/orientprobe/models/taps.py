@@ -10,6 +10,7 @@ from torch import nn
 from orientprobe.config import NUMBERED_TAP
 from orientprobe.errors import StudyError, suggestion
 from orientprobe.models.families import Family
+from orientprobe.models.families.general import blocks_of
 
 Place = Literal["tower", "after_tower", "image_tokens", "question", "last_token"]
 
@@ -39,12 +40,6 @@ class Tap:
         return self.module.register_forward_hook(on_output)
 
 
-def blocks_of(part: nn.Module | None) -> list[nn.Module]:
-    """A tower's blocks or a language model's layers: its largest list of modules."""
-    lists = [module for module in part.modules() if isinstance(module, nn.ModuleList)] if part else []
-    return list(max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()), default=[]))
-
-
 def resolve_taps(family: Family, model: nn.Module, names: Iterable[str]) -> dict[str, Tap]:
     """`vision.*`, `llm.*`, `question.*` and `answer.*` become one tap a block."""
     tower, projector, language = family.tower(model), family.projector(model), family.language_model(model)
@@ -60,7 +55,7 @@ def resolve_taps(family: Family, model: nn.Module, names: Iterable[str]) -> dict
         if projector
         else {"encoder": at(tower)}
     )
-    known |= {f"vision.{index}": Tap(block, "tower") for index, block in enumerate(blocks_of(tower))}
+    known |= {f"vision.{index}": Tap(block, "tower") for index, block in enumerate(family.vision_blocks(model))}
     for index, layer in enumerate(blocks_of(language)):
         known |= {f"llm.{index}": Tap(layer, "image_tokens"), f"answer.{index}": Tap(layer, "last_token")}
         known[f"question.{index}"] = Tap(layer, "question")

@@ -19,9 +19,9 @@ from orientprobe.answers.choices import Choice
 from orientprobe.answers.forms import Form
 from orientprobe.errors import StudyError
 from orientprobe.language_specs import Trace, TracePair
+from orientprobe.models.families.general import blocks_of
 from orientprobe.models.language import Reading, branch, finite, log_probabilities
 from orientprobe.models.stored_tokens import StoredTokens
-from orientprobe.models.taps import blocks_of
 from orientprobe.storage.choices import Condition, Traced, TracedFrame
 from orientprobe.storage.journal import Journal
 

@@ -22,14 +22,15 @@ class PictureFacts(NamedTuple):
     transparent: bool
     blank: bool
     signature: str
+    reading: str
 
 
-def picture_facts(path: Path) -> Any:
+def decoded_facts(path: Path) -> Any:
     """Decodes all of it, so that a truncated file is refused before any job runs."""
     content = path.read_bytes()
-    picture = decode(content, path)
+    picture, reading = decode(content, path)
     transparent, blank = picture.mode == "RGBA", picture.getbbox() is None
-    return PictureFacts(content_digest(content), picture.size, transparent, blank, signature(picture))
+    return PictureFacts(content_digest(content), picture.size, transparent, blank, signature(picture), reading)
 
 
 class Inventory:
@@ -45,7 +46,7 @@ class Inventory:
             spellings = (Path(unicodedata.normalize(form, str(path))) for form in ("NFC", "NFD"))
             path = next((option for option in spellings if option.exists()), path)
         try:
-            facts = self.facts[str(path)] = PictureFacts(*self.memo.get(path, picture_facts))
+            facts = self.facts[str(path)] = PictureFacts(*self.memo.get(path, decoded_facts))
         except FileNotFoundError:
             self.missing.append(written)
         except OSError as error:
@@ -53,7 +54,13 @@ class Inventory:
         except StudyError as error:
             self.problems.append(str(error))
         else:
-            return Picture(path=str(path), digest=facts.digest, pixels=math.prod(facts.size), signature=facts.signature)
+            return Picture(
+                path=str(path),
+                digest=facts.digest,
+                reading=facts.reading,
+                pixels=math.prod(facts.size),
+                signature=facts.signature,
+            )
         return Picture(path=str(path), digest="")
 
     def pictures(self, files: Sequence[tuple[Path, str]]) -> list[Picture]:

@@ -13,8 +13,10 @@ from charset_normalizer import from_path
 
 from orientprobe.errors import StudyError, suggestion
 from orientprobe.stimuli.pictures import is_picture, pictures_in
+from orientprobe.stimuli.units import FIX, in_degrees, read_number
 
 _FILE_COLUMNS = ("file", "filename", "file_name", "path", "image")
+_ANGLE_COLUMN = re.compile(r"angle|(angle[ _(\[]*)?(deg|degrees|°|rad|radians)[)\]]?")
 _DIGITS = r"\d+(?:[.,]\d+)?"
 
 
@@ -30,15 +32,21 @@ class _Row(NamedTuple):
     cells: dict[str, str]
 
 
-def read_manifest(path: Path, group: str | None = None) -> list[Entry]:
+def read_manifest(path: Path, group: str | None = None, unit: str | float | None = None) -> list[Entry]:
     """Of frames that are already rotated."""
     rows = _read_table(path, _text(path), ["file", "angle"], ["photo"], group)
     if rows is None:
         raise StudyError(f"{path}: no row names the columns 'file' and 'angle'. Add it, and save as CSV or TSV.")
-    return [
-        Entry(path.parent / cells["file"], _degrees(cells["angle"], where), cells.get("photo", ""), cells["group"])
-        for where, cells in rows
+    angles = in_degrees([read_number(cells["angle"], where, cells["angle column"]) for where, cells in rows], unit)
+    entries = [
+        Entry(path.parent / cells["file"], angle, cells["photo"], cells["group"])
+        for (_, cells), angle in zip(rows, angles, strict=True)
     ]
+    spellings: dict[str, str] = {}
+    for entry in entries:
+        if (other := spellings.setdefault(entry.photo.casefold(), entry.photo)) != entry.photo:
+            raise StudyError(f"{path}: the photos '{other}' and '{entry.photo}' differ only in case. Spell them alike.")
+    return entries
 
 
 def read_photo_list(path: Path, group: str | None = None) -> list[tuple[str, str]]:
@@ -72,6 +80,8 @@ def _read_table(
             header = [cell.strip().lower() for cell in row]
             names = {name: name for name in (*required, *optional) if name in header}
             names["file"] = next((name for name in _FILE_COLUMNS if name in header), "")
+            if "angle" in required:
+                names["angle"] = min(filter(_ANGLE_COLUMN.fullmatch, header), key=len, default="")
             if not all(names.get(name) for name in required):
                 continue
             if group and group.lower() not in header:
@@ -81,6 +91,9 @@ def _read_table(
                 raise StudyError(f"{path}, line {line}: a column stands twice. Remove one.")
             width = max(index for index, cell in enumerate(header, start=1) if cell)
             columns = {key: (name, header.index(name)) for key, name in names.items()}
+            for key in columns.keys() & set(optional):  # a wholly empty one says nothing
+                if not any(cell.strip() for each in rows[line:] for cell in each[columns[key][1] :][:1]):
+                    del columns[key]
             return _rows(path, columns, width, rows[line:], line + 1)
     return None
 
@@ -89,6 +102,7 @@ def _rows(
     path: Path, columns: dict[str, tuple[str, int]], width: int, rows: list[list[str]], first_line: int
 ) -> list[_Row]:
     found: dict[str, _Row] = {}
+    groups: dict[str, str] = {}  # an author or a class is the same in any case
     for line, row in enumerate(rows, start=first_line):
         if not "".join(row).strip() or (row[0].startswith("#") and not "".join(row[1:]).strip()):
             continue
@@ -99,6 +113,8 @@ def _rows(
         if empty := [columns[name][0] for name, cell in cells.items() if not cell]:
             raise StudyError(f"{where}: '{empty[0]}' is empty. Fill it in, or remove the row.")
         labels = {name: _label(cells.get(name, "")) for name in ("photo", "group")}
+        labels["group"] = groups.setdefault(labels["group"].casefold(), labels["group"])
+        labels["angle column"] = columns.get("angle", ("", 0))[0]
         file = posixpath.normpath(cells["file"].replace("\\", "/"))
         if file in found:
             raise StudyError(f"{where}: {cells['file']} is listed twice. Remove one row.")
@@ -111,41 +127,41 @@ def _label(cell: str) -> str:
     return "".join(filter(str.isprintable, " ".join(unicodedata.normalize("NFC", cell).split())))
 
 
-def _degrees(cell: str, where: str) -> float:
-    number = re.sub(r"^'|\s*(°|º|deg(rees?)?)$", "", cell.lower()).replace("−", "-").replace(",", ".")
-    if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", number):
-        raise StudyError(f"{where}: the angle {cell!r} is not a number. Write degrees, as in 12.5 or -30.")
-    if abs(float(number)) > 720:
-        raise StudyError(f"{where}: the angle {cell!r} is past ±720. Write degrees, as in 12.5 or -30.")
-    return float(number)
-
-
-def read_folder(folder: Path, pattern: str | None) -> list[Entry]:
+def read_folder(folder: Path, pattern: str | None, unit: str | float | None = None) -> list[Entry]:
     """Each subfolder holds one photo's frames, unless the pattern says where the photo's name stands."""
-    entries = []
+    frames, readings = [], []
     for parent, files in groupby(pictures_in(folder), key=lambda file: file.parent):
         listed, below = list(files), parent.relative_to(folder).as_posix().removeprefix(".")
-        expression = _from_pattern(pattern) if pattern else _guess_expression(parent, [file.stem for file in listed])
+        names = [file.stem for file in listed]
+        expression = _from_pattern(pattern) if pattern else _guess_expression(parent, names, may_count=bool(unit))
         start = f"{below}/" if below and "/" in (pattern or "") else ""
         for file in listed:
             if not (
                 found := re.fullmatch(expression, start + file.stem) or re.fullmatch(expression, start + file.name)
             ):
                 raise StudyError(f"{file} does not fit the pattern {pattern!r}. Change the pattern, or move the file.")
-            entries.append(Entry(file, _degrees(found["angle"], str(file)), found.groupdict().get("photo", below)))
-    return entries
+            # Where the folder is the angle, the file's name is the photo's.
+            photo = found.groupdict().get("photo", file.stem if found.start("angle") < len(start) else below)
+            frames.append((file, _label(photo)))
+            mark = re.match(r"[ _-]?(°|[a-zA-Z]*)", found.string[found.end("angle") :])
+            readings.append(read_number(found["angle"], str(file), mark[0] if mark else ""))
+    angles = in_degrees(readings, unit)
+    return [Entry(file, angle, photo) for (file, photo), angle in zip(frames, angles, strict=True)]
 
 
 def _from_pattern(pattern: str) -> str:
-    expression = re.escape(pattern).replace(r"\*", ".*?").replace(r"\{photo\}", "(?P<photo>.+?)")
+    expression = re.escape(pattern).replace(r"\*", ".*?").replace(r"\{photo\}", "(?P<photo>.+?)", 1)
+    expression = expression.replace(r"\{photo\}", "(?P=photo)")
     return expression.replace(r"\{angle\}", rf"(?P<angle>[+-]?{_DIGITS})")
 
 
-def _guess_expression(folder: Path, names: list[str]) -> str:
+def _guess_expression(folder: Path, names: list[str], may_count: bool) -> str:
     """Accept names that differ in one number alone, or that mark one number as degrees."""
     fix = "Set 'pattern', as in 'cup_{angle}_*', or use a manifest."
-    if all(re.fullmatch(r"(?i)_?(img|dsc[a-z]?|pxl|p|frame)[_-]?\d{4,}", name) for name in names):
-        raise StudyError(f"{folder}: names like {names[0]} look like a camera's count, not angles. {fix}")
+    if not may_count and all(re.fullmatch(r"(?i)_?(img|dsc[a-z]?|pxl|p|frame)[_-]?\d{4,}", name) for name in names):
+        raise StudyError(
+            f"{folder}: names like {names[0]} look like a camera's count, not angles. {FIX}, or use a manifest."
+        )
     candidates = []
     for number in re.finditer(_DIGITS, names[0]):
         before, after = names[0][: number.start()], re.escape(names[0][number.end() :])

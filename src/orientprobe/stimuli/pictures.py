@@ -2,8 +2,10 @@
 
 import io
 import os
+import re
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -14,8 +16,11 @@ from orientprobe.stimuli.recipe import Picture
 
 MAX_PIXELS = 110_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM")
-# HEIC and JPEG XL are listed so that a folder's photos in them are refused, not passed over.
-_SUFFIXES = ".jpg .jpeg .jfif .png .webp .tif .tiff .bmp .gif .avif .ppm .pgm .heic .heif .jxl".split()  # noqa: SIM905
+ORIENTATION = 0x0112
+_UPRIGHT_BY = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_270"}
+_UPRIGHT_BY |= {7: "TRANSVERSE", 8: "ROTATE_90"}
+# JPEG XL is listed so that a folder's photos in it are refused, not passed over.
+_SUFFIXES = ".jpg .jpeg .jfif .png .webp .tif .tiff .bmp .gif .avif .ppm .pgm .heic .heif .hif .jxl".split()  # noqa: SIM905
 
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
@@ -48,17 +53,25 @@ def read_picture(picture: Picture) -> Image.Image:
     content = Path(picture.path).read_bytes()
     if content_digest(content) != picture.digest:
         raise StudyError(f"{picture.path} has changed since this run began. Put it back, or run again to use it.")
-    return decode(content, picture.path)
+    return decode(content, picture.path).picture
 
 
-def decode(content: bytes, path: Path | str) -> Image.Image:
-    """Upright, 8 bits a channel, and RGBA only if some of it is transparent."""
+class Decoded(NamedTuple):
+    picture: Image.Image  # upright, 8 bits a channel, and RGBA only if some of it is transparent
+    reading: str  # how it was understood, where that took a choice
+
+
+def decode(content: bytes, path: Path | str) -> Decoded:
     too_large = StudyError(f"{path} is past the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down.")
     try:
-        picture: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
+        picture: Image.Image = Image.open(io.BytesIO(content), formats=_formats(content))
         if picture.width * picture.height > MAX_PIXELS:
             raise too_large
-        ImageOps.exif_transpose(picture, in_place=True)
+        is_wide = any(";16" in str(tile.args) for tile in getattr(picture, "tile", []))
+        reading = "turned TIFF" if picture.format == "TIFF" and _orientation(picture) in _UPRIGHT_BY else ""
+        picture.load()  # which turns a TIFF or a HEIC, and drops its tag
+        if turn := _UPRIGHT_BY.get(_orientation(picture)):
+            picture = picture.transpose(Image.Transpose[turn])
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
@@ -66,18 +79,43 @@ def decode(content: bytes, path: Path | str) -> Image.Image:
         raise StudyError(f"{path} {cause}. Save it again as PNG, JPEG, WebP or TIFF.") from None
     except StudyError:
         raise
-    except (OSError, SyntaxError, ValueError) as error:
-        raise StudyError(f"{path} cannot be read: {error}. Replace it with a whole copy.") from None
-    if picture.mode.startswith(("I", "F")):  # pillow would clip 16-bit grey to white, not scale it
-        levels = np.asarray(picture)
-        if picture.mode == "F" or levels.min() < 0 or levels.max() >= 2**16:
-            raise StudyError(f"{path} has 32-bit values, whose range is unknown. Save it with 8 or 16 bits.")
-        picture = Image.fromarray((levels >> 8).astype(np.uint8))
+    except (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError) as error:
+        raise StudyError(f"{path} cannot be read: {str(error).strip()}. Replace it with a whole copy.") from None
+    if picture.mode.startswith(("I", "F")):
+        picture, bits = _grey_in_8_bits(picture, path)
+        reading = reading if bits == 16 else f"{bits} bits"
+    elif is_wide and picture.format != "BMP" and np.asarray(picture.convert("RGB")).max() in range(64):
+        # Pillow keeps only the upper 8 bits of colour, so nothing is left to stretch.
+        raise StudyError(f"{path} uses at most 14 of its 16 bits, and would be nearly black. Save it with 8 bits.")
     if picture.has_transparency_data:
         picture = _in_mode(picture, "RGBA")
         if picture.getchannel("A").getextrema()[0] < 255:  # type: ignore[operator]
-            return picture
-    return _in_mode(picture, "RGB")
+            return Decoded(picture, reading)
+    return Decoded(_in_mode(picture, "RGB"), reading)
+
+
+def _formats(content: bytes) -> tuple[str, ...]:
+    if content[4:8] != b"ftyp":
+        return FORMATS
+    from pillow_heif import register_heif_opener  # only where needed, so that other jobs run without it
+
+    register_heif_opener()
+    return (*FORMATS, "HEIF")
+
+
+def _orientation(picture: Image.Image) -> int:
+    """Read alone, since Pillow's `exif_transpose` writes every tag again, and fails on one of an unusual type."""
+    digits = re.findall(r"\d+", repr(picture.getexif().get(ORIENTATION, 1)))
+    return int(digits[0]) if digits else 1
+
+
+def _grey_in_8_bits(picture: Image.Image, path: Path | str) -> tuple[Image.Image, int]:
+    """Sensors store 10, 12 or 14 bits in 16 or 32. The fewest that hold the brightest pixel are taken as the range."""
+    levels = np.asarray(picture)
+    if picture.mode == "F" or levels.min() < 0 or levels.max() >= 2**16:
+        raise StudyError(f"{path} has negative or 32-bit values, whose range is unknown. Save it with 8 or 16 bits.")
+    bits = next(bits for bits in (8, 10, 12, 14, 16) if levels.max() < 2**bits)
+    return Image.fromarray((levels >> (bits - 8)).astype(np.uint8)), bits
 
 
 def _in_mode(picture: Image.Image, mode: str) -> Image.Image:

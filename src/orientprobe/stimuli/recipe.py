@@ -21,6 +21,7 @@ class Picture(BaseModel):
 
     path: Unkeyed[str]
     digest: str  # empty only in a dry run that lacks the file
+    reading: str = ""  # as `decode` gives it. 0.1.0 misread such files, so their key must differ
     pixels: Unkeyed[int] = 0
     signature: Unkeyed[str] = Field(default="", exclude=True)  # for finding copies, which no job does
 

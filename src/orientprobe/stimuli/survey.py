@@ -229,7 +229,10 @@ class Survey:
         if not (source.is_file() if pictures.manifest else source.is_dir()):
             raise StudyError(f"there is no {'file' if pictures.manifest else 'folder'} {source}. Correct the path")
         column = None if pictures.group == "folder" else pictures.group
-        entries = read_manifest(source, column) if pictures.manifest else read_folder(source, pictures.pattern)
+        if pictures.manifest:
+            entries = read_manifest(source, column, pictures.unit)
+        else:
+            entries = read_folder(source, pictures.pattern, pictures.unit)
         if pictures.angles:
             wanted = set(on_circle(pictures.angles.values(360)).tolist())
             entries = [entry for entry in entries if float(on_circle(entry.angle)) in wanted]
@@ -247,6 +250,7 @@ class Survey:
             photo.angles.append(entry.angle)
             photo.files.append(file)
         files = [file for photo in photos.values() for file in photo.files]
+        _check_depths(files)
         sizes = {file.path: size for file in files if (size := self._size(file))}
         first = next((file for file in files if file.digest), files[0])
         for path, size in sizes.items():
@@ -256,6 +260,16 @@ class Survey:
                     "frame's shape can give its angle away. Crop them alike, or set 'size' to crop their centres"
                 )
         return Recipe(kind="frames", photos=list(photos.values()), size=pictures.size or self._scene_size(first))
+
+
+def _check_depths(files: Sequence[Picture]) -> None:
+    depths = {file.reading if "bits" in file.reading else "all its bits": file.path for file in files if file.digest}
+    if len(depths) > 1:
+        (first, one), (second, other), *_ = depths.items()
+        raise StudyError(
+            f"{one} uses {first} and {other} {second}, so their brightness could give their angles away. "
+            "Save all frames with 8 bits"
+        )
 
 
 def _same_aspect(first: Sequence[int], second: Sequence[int]) -> bool:

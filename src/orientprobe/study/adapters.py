@@ -8,7 +8,7 @@ import numpy as np
 
 from orientprobe.errors import StudyError
 from orientprobe.files import file_digest
-from orientprobe.model_specs import AdapterFile
+from orientprobe.model_specs import AdapterFile, FineTune
 from orientprobe.stimuli.collection import locate
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.storage.adapters import AdapterFacts, read_adapter
@@ -21,12 +21,15 @@ class Adapter:
     facts: AdapterFacts
 
     @classmethod
-    def named(cls, name: str, folders: Sequence[Path], checkpoint: Checkpoint) -> "Adapter":
+    def named(cls, name: str, folders: Sequence[Path], checkpoint: Checkpoint, fine_tune: FineTune | None) -> "Adapter":
         if not (path := locate(name, folders)).is_file():
-            raise StudyError(f"there is no file {path}. Run the repair first, and name its file in results/adapters.")
+            raise StudyError(
+                f"{path} is no repair's file and no PEFT folder. Run the repair first, or correct the path."
+            )
         facts, _ = read_adapter(path)
         revision = checkpoint.identity(checkpoint.weight_files(whole=True))
-        if revision not in (facts.made_by["revision"], "unknown"):
+        is_other_fine_tune = facts.made_by.get("fine_tune") != (fine_tune and fine_tune.digest)
+        if is_other_fine_tune or revision not in (facts.made_by["revision"], "unknown"):
             raise StudyError(
                 f"{name} was trained on {facts.made_by['checkpoint']} at revision {facts.made_by['revision']}, and "
                 "these are other weights. Name that checkpoint, or repair this one."

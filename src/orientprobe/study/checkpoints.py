@@ -21,7 +21,7 @@ from orientprobe.weights import SINGLE
 SHIPPED = Path(__file__).with_name("shipped_checkpoints.json")
 # The small files that transformers reads. Notes and training logs lie in such folders too.
 SMALL_FILE = re.compile(
-    r"((generation|(video_)?preprocessor|processor|tokenizer)_)?config\.json|chat_template\.\w+|merges\.txt"
+    r"((generation|(video_)?preprocessor|processor|tokenizer|adapter)_)?config\.json|chat_template\.\w+|merges\.txt"
     r"|(tokenizer|vocab|special_tokens_map|added_tokens|tekken)\.(json|txt)|.*\.model|.*\.safetensors\.index\.json"
 )
 
@@ -43,7 +43,7 @@ class Checkpoint:
     @classmethod
     def named(cls, model: Model, folders: Sequence[Path], memo: FileMemo, results: Path) -> "Checkpoint":
         name, folder = model.checkpoint, locate(model.checkpoint, folders)
-        files = _local_files(folder, memo) if folder.is_dir() else {}
+        files = local_files(folder, memo) if folder.is_dir() else {}
         if folder.is_dir():
             slug = f"folder-{fingerprint({name: file.digest for name, file in files.items()})}"
         elif re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) and not folder.exists():
@@ -79,7 +79,7 @@ class Checkpoint:
         return self.facts.views.get(view_of(model, size).name) if self.facts and size else None
 
 
-def _local_files(folder: Path, memo: FileMemo) -> dict[str, LocalFile]:
+def local_files(folder: Path, memo: FileMemo) -> dict[str, LocalFile]:
     files = (path for path in folder.iterdir() if path.suffix == ".safetensors" or SMALL_FILE.fullmatch(path.name))
     return {
         path.name: LocalFile(stamp=file_stamp(path), digest=memo.get(path, file_digest))
@@ -126,6 +126,8 @@ def inspect_checkpoint(checkpoint: Checkpoint, view: View) -> Facts:
     facts, folder = checkpoint.facts, checkpoint.folder
     if not checkpoint.local and not folder.is_dir():
         folder = hub.fetch_small_files(checkpoint.name, facts.revision if facts else checkpoint.asked_revision)
+    if not checkpoint.local and (folder / weights.ADAPTER_CONFIG).exists():
+        raise StudyError(f"this holds a PEFT adapter. Run 'hf download {checkpoint.name} --local-dir D', and name D.")
     try:
         family = loading.read_family(folder)
         if not facts:

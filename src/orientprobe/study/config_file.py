@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from orientprobe.config import Study
 from orientprobe.errors import StudyError
+from orientprobe.study.config_size import refuse_huge
 
 KINDS = ("whole", "in_place", "blended", "frames")
 
@@ -80,6 +81,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise StudyError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(content, dict):
         raise StudyError(f"{path}: a config needs the keys 'models' and 'sets'. Add them.")
+    refuse_huge(content, path)
     return content
 
 

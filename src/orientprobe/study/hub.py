@@ -8,6 +8,7 @@ from huggingface_hub import file_exists, get_hf_file_metadata, hf_hub_download, 
 from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RevisionNotFoundError
 
 from orientprobe.errors import StudyError
+from orientprobe.weights import SINGLE
 
 SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]  # no code and no pickles
 
@@ -22,7 +23,8 @@ def _explained(name: str) -> Iterator[None]:
         raise StudyError(f"{name} has no such revision. Correct 'revision', or remove it.") from None
     except RemoteEntryNotFoundError:
         raise StudyError(
-            f"{name} lacks its safetensors weights, and pickled ones are never read. Name another."
+            f"{name} has no {SINGLE}, and pickled weights such as pytorch_model.bin are never read. Set 'revision' to "
+            "a conversion, often refs/pr/1, or load it with transformers, call save_pretrained, and name that folder."
         ) from None
     except Exception as error:
         raise StudyError(

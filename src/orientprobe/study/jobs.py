@@ -187,7 +187,9 @@ class Jobs:
         """What the specs of all model jobs have. A job with prompts of its own gives an empty one."""
         name, untrained, whole = place.model, place.role == "untrained", work.prompts > 0
         model, checkpoint, recipe = self.config.models[name], self.study.checkpoints[name], share or self._recipe(place)
-        weights = [] if untrained else checkpoint.weight_files(whole)
+        fine_tune = self.study.fine_tunes[name]
+        reads_all = (whole or fine_tune is not None) and not untrained  # an adapter is merged into the whole model
+        weights = [] if untrained else checkpoint.weight_files(reads_all)
         prompt = prompt_for(model, self.config.sets[place.set]) if prompt is None else prompt
         setup = Setup(
             folder=str(checkpoint.folder),
@@ -202,7 +204,8 @@ class Jobs:
             device=self.machine.device,
             quantize=model.quantize if whole and not untrained else None,
             untrained_seed=self.config.seed if untrained else None,
-            adapter=self.study.adapters[name].file if model.adapter and whole and not untrained else None,
+            adapter=self.study.adapters[name].file if name in self.study.adapters and whole and not untrained else None,
+            fine_tune=fine_tune,
         )
         self.refuse_image_marks(place, f"{setup.prompt} {setup.system_prompt}")
         if checkpoint.local and (absent := sorted(set(weights) - checkpoint.local_files.keys())):
@@ -216,8 +219,10 @@ class Jobs:
             "recipe": recipe,
             "setup": setup,
             "batch_size": model.batch_size,
-            "downloads": [] if checkpoint.local else self._add_downloads(name, whole and not untrained),
-            "cost": model_cost(self.machine, name, setup.dtype, checkpoint.facts, shapes, recipe, work),
+            "downloads": [] if checkpoint.local else self._add_downloads(name, reads_all),
+            "cost": model_cost(
+                self.machine, name, setup.dtype, checkpoint.facts, shapes, recipe, replace(work, merges=bool(fine_tune))
+            ),
         }
 
     def refuse_image_marks(self, place: Place, text: str) -> None:

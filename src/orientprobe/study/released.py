@@ -63,7 +63,11 @@ def _is_new_in_kind(jobs: Jobs, spec: Pixels | Extract) -> bool:
     """Whether it has settings that 0.1.0's fingerprints do not cover."""
     if any(photo.cut_out or photo.background for photo in spec.recipe.photos) or spec.recipe.quarter_turns:
         return True
-    if isinstance(spec, Extract) and (spec.keeps_tokens or spec.setup.system_prompt or spec.setup.adapter):
+    if any(picture.reading for picture in spec.recipe.pictures()):
+        return True
+    if isinstance(spec, Extract) and (
+        spec.keeps_tokens or spec.setup.system_prompt or spec.setup.adapter or spec.setup.fine_tune
+    ):
         return True
     return jobs.protocols[spec.place.set].stored != ["flat"]
 

@@ -7,10 +7,12 @@ from orientprobe.config import MAX_EXTRACTIONS, Model, Study
 from orientprobe.errors import StudyError
 from orientprobe.facts import Facts
 from orientprobe.files import FileMemo
+from orientprobe.model_specs import FineTune
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.stimuli.survey import Survey
 from orientprobe.study.adapters import Adapter
 from orientprobe.study.checkpoints import Checkpoint, complete_facts, view_of
+from orientprobe.study.fine_tunes import base_and_fine_tune
 
 
 class SurveyedStudy:
@@ -35,6 +37,7 @@ class SurveyedStudy:
             raise StudyError("\n".join(problems))
         self.missing = survey.missing
         self.checkpoints: dict[str, Checkpoint] = {}
+        self.fine_tunes: dict[str, FineTune | None] = {}
         self.adapters: dict[str, Adapter] = {}
 
     def origin_of(self, name: str) -> str | None:
@@ -55,10 +58,12 @@ class SurveyedStudy:
 
     def inspect_models(self, offline: bool) -> None:
         shared: dict[str, Checkpoint] = {}
-        wanted = []
+        wanted, repairs = [], {}
         for name, model in sorted(self.config.models.items()):
             try:
-                found = Checkpoint.named(model, self.folders, self.memo, self.results)
+                base, self.fine_tunes[name] = base_and_fine_tune(model, self.folders, self.memo)
+                repairs[name] = base.adapter
+                found = Checkpoint.named(base, self.folders, self.memo, self.results)
             except StudyError as error:
                 raise StudyError(f"models.{name}.checkpoint: {error}") from None
             checkpoint = self.checkpoints[name] = shared.setdefault(found.slug, found)
@@ -70,8 +75,10 @@ class SurveyedStudy:
             if facts := self.checkpoints[name].facts:
                 _check_model(f"models.{name}", model, facts)
             try:
-                if model.adapter:
-                    self.adapters[name] = Adapter.named(model.adapter, self.folders, self.checkpoints[name])
+                if repair := repairs[name]:
+                    self.adapters[name] = Adapter.named(
+                        repair, self.folders, self.checkpoints[name], self.fine_tunes[name]
+                    )
             except StudyError as error:
                 raise StudyError(f"models.{name}.adapter: {error}") from None
 
@@ -86,7 +93,6 @@ def _check_model(key: str, model: Model, facts: Facts) -> None:
         "ask_sets": model.ask_sets,
         "steer": model.steer,
         "choose": model.choose,
-        "adapter": model.adapter,
         "system_prompt": model.system_prompt,
         "quantize": model.quantize,
     }

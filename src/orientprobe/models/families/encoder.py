@@ -1,8 +1,8 @@
-"""Encoders without a language model: SigLIP, CLIP, DINOv2, ViT and their like."""
+"""Encoders without a language model: SigLIP, CLIP, DINOv2, ViT, ResNet, ConvNeXt and their like."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 from transformers import MODEL_MAPPING, AutoImageProcessor, AutoModel
@@ -10,10 +10,21 @@ from transformers import MODEL_MAPPING, AutoImageProcessor, AutoModel
 from orientprobe.errors import StudyError
 from orientprobe.models.families.general import Family
 
+_OLDER_VIT = {
+    "attention.attention.query": "attention.q_proj",
+    "attention.attention.key": "attention.k_proj",
+    "attention.attention.value": "attention.v_proj",
+    "attention.output.dense": "attention.o_proj",
+    "intermediate.dense": "mlp.fc1",
+    "output.dense": "mlp.fc2",
+}
+
 
 class PlainEncoder(Family):
     name = "encoder"
     auto_class = AutoModel
+    older_paths: ClassVar = {rf"encoder\.layer\.(\d+)\.{old}$": rf"layers.\1.{new}" for old, new in _OLDER_VIT.items()}
+    processor_files: tuple[tuple[str, ...], ...] = (("preprocessor_config.json", "processor_config.json"),)
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)
@@ -44,6 +55,13 @@ class PlainEncoder(Family):
         for head in ("head", "pooler"):
             if getattr(model, head, None) is not None:
                 setattr(model, head, nn.Identity())
+
+    def as_tokens(self, features: Tensor) -> Tensor:
+        """A feature map's places become tokens, by rows."""
+        if features.ndim != 4:
+            return features
+        channels_last = features.shape[1] == features.shape[2] != features.shape[3]
+        return features.flatten(1, 2) if channels_last else features.flatten(2).transpose(1, 2)
 
     def load_processor(self, folder: Path) -> Any:
         return AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)

@@ -12,6 +12,12 @@ from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoModelForImage
 from orientprobe.errors import StudyError
 
 
+def blocks_of(part: nn.Module | None) -> list[nn.Module]:
+    """A tower's blocks or a language model's layers: its largest list of modules."""
+    lists = [module for module in part.modules() if isinstance(module, nn.ModuleList)] if part else []
+    return list(max(lists, key=lambda blocks: sum(weight.numel() for weight in blocks.parameters()), default=[]))
+
+
 class Family:
     name = "general"
     auto_class: Any = AutoModelForImageTextToText
@@ -19,6 +25,11 @@ class Family:
     tower_paths: tuple[str, ...] = ("vision_tower", "visual", "vision_model")
     projector_paths: tuple[str, ...] = ("multi_modal_projector", "connector", "visual.merger")
     processor_defaults: ClassVar[dict[str, Any]] = {}
+    processor_files: tuple[tuple[str, ...], ...] = (  # one of each group is needed
+        ("preprocessor_config.json", "processor_config.json"),
+        ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "tekken.json", "spiece.model"),
+    )
+    older_paths: ClassVar[dict[str, str]] = {}  # in PEFT adapters, where peft does not rename them itself
     refused_dtypes: tuple[str, ...] = ()
     takes_images_alone = False  # whether its processor works without text, which spares tokenising for each frame
 
@@ -60,10 +71,17 @@ class Family:
     def prepare(self, model: nn.Module) -> None:
         """Change a newly built model in ways that leave its features alone."""
 
+    def vision_blocks(self, model: nn.Module) -> list[nn.Module]:
+        return blocks_of(self.tower(model))
+
+    def as_tokens(self, features: Tensor) -> Tensor:
+        """What a module on the vision side gives, with its width last."""
+        return features
+
     @property
-    def patch_size(self) -> int:
-        size = getattr(self.config, "vision_config", self.config).patch_size
-        return size if isinstance(size, int) else size[0]
+    def patch_size(self) -> int | None:
+        size = getattr(getattr(self.config, "vision_config", self.config), "patch_size", None)
+        return size[0] if isinstance(size, list | tuple) else size
 
     def in_tower_order(self, patches: Tensor, pixels: Mapping[str, Tensor]) -> Tensor:
         """Anything that has a row for each patch, from the processor's order to that of the tower's blocks."""
@@ -74,6 +92,9 @@ class Family:
 
     def load_processor(self, folder: Path) -> Any:
         return AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+
+    def processor_settings(self, image_processor: Any) -> Mapping[str, Any]:
+        return image_processor.valid_kwargs.__annotations__
 
     def process_image(self, processor: Any, image: Tensor, settings: Mapping[str, Any]) -> Mapping[str, Any]:
         """One image's inputs. Through the whole processor, which adds settings such as InternVL's tiling."""

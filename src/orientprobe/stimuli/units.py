@@ -1,0 +1,66 @@
+"""What the numbers of frames that are already rotated stand for."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from orientprobe.errors import StudyError
+
+DEGREES_IN = {"degrees": 1.0, "radians": 180 / math.pi}
+LARGEST = 720  # degrees
+# As consecutive numbers, these are the paper's half circle, or a full one, which is the same as a count of views.
+PLAIN_RANGES = ((0, 179), (0, 180), (0, 359), (0, 360), (1, 360))
+FIX = "Set 'unit' to degrees, to radians, or to the degrees that one step is, as in 'unit: 5'"
+
+
+class Reading(NamedTuple):
+    number: float
+    unit: str  # as it is marked beside the number or in its column's name, if it is
+    where: str
+
+
+def unit_in(text: str) -> str:
+    if re.search(r"(?<![a-z])rad(ians?)?(?![a-z])", text.lower()):
+        return "radians"
+    return "degrees" if re.search(r"[°º]|(?<![a-z])deg(rees?|s)?(?![a-z])", text.lower()) else ""
+
+
+def read_number(cell: str, where: str, context: str = "") -> Reading:
+    """`context` is the column's or the file's name."""
+    number = re.sub(r"^'|\s*(°|º|deg(rees?)?|rad(ians?)?)$", "", cell.lower()).replace("−", "-").replace(",", ".")
+    if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", number):
+        raise StudyError(f"{where}: the angle {cell!r} is not a number. Write degrees, as in 12.5 or -30.")
+    return Reading(float(number), unit_in(cell) or unit_in(context), where)
+
+
+def in_degrees(readings: Sequence[Reading], unit: str | float | None) -> list[float]:
+    """Refuses numbers that may as well be radians or a count. As degrees, those would give a flattering error."""
+    marked = {each.unit for each in readings} - {""}
+    if len(marked | {unit or ""} - {""}) > 1:
+        clash = next(each for each in readings if each.unit and each.unit != (unit or min(marked)))
+        raise StudyError(f"{clash.where}: this is in {clash.unit}, and {'unit' if unit else 'another angle'} is not")
+    unit = unit or (marked.pop() if marked else _unless_in_doubt(readings))
+    scale = DEGREES_IN[unit] if isinstance(unit, str) else unit
+    for each in (each for each in readings if not abs(each.number * scale) <= LARGEST):
+        raise StudyError(f"{each.where}: the angle {each.number * scale:g}° is past ±{LARGEST}. {FIX}")
+    # Radians are written to a few places, which would make 90° and 89.9998° two angles.
+    return [
+        each.number if scale == 1 else round(each.number * scale, 2 if unit == "radians" else 6) + 0.0
+        for each in readings
+    ]
+
+
+def _unless_in_doubt(readings: Sequence[Reading]) -> str:
+    numbers = np.unique([each.number for each in readings])
+    if len(numbers) < 2:
+        return "degrees"
+    span = f"{readings[0].where}: the angles run from {numbers[0]:g} to {numbers[-1]:g}"
+    is_count = numbers[0] >= 0 and not (numbers % 1).any() and np.median(np.diff(numbers)) == 1
+    if is_count and (numbers[0], numbers[-1]) not in PLAIN_RANGES:
+        raise StudyError(f"{span} in steps of 1, and so may count views or frames. {FIX}")
+    if np.abs(numbers).max() <= 2 * math.pi + 0.02:
+        raise StudyError(f"{span}, and so may be radians. {FIX}")
+    return "degrees"
