@@ -10,7 +10,7 @@ from orientprobe.angles import from_plane, to_plane, wrap
 from orientprobe.config import Probe
 from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.probing.ridge import ALPHAS
-from orientprobe.probing.splits import all_folds, random_test_rows
+from orientprobe.probing.splits import all_folds, random_fold, random_test_rows
 from orientprobe.probing.substitution import substitution_curves
 from orientprobe.protocol import Protocol
 from orientprobe.storage.embeddings import Embeddings, Labels
@@ -163,7 +163,10 @@ def splits(folder: Path) -> None:
 def _substitute(path: Path, closed_form: bool) -> Prepared:
     stored = Embeddings(path)
     features = stored.features["encoder"]
-    weights, anchor = (primal_weights(features, fit_probe(features, stored.labels.angle)), read_row(features, ANCHOR))
+    (probe,) = fit_folds(
+        features, stored.labels.angle, [random_fold(stored.labels.angle, stored.labels.photo, Probe())]
+    )
+    weights, anchor = primal_weights(features, probe), read_row(features, ANCHOR)
     targets, counts = (
         {angle: read_row(features, angle) for angle in TARGETS},
         np.linspace(0, len(anchor), 101).round().astype(int),

@@ -8,7 +8,11 @@ from orientprobe.summary import Summary, begin
 
 
 def main(summary: Summary, results: Path) -> None:
-    begin(summary, results, [results / "report.html", *(results / "tables" / f"{name}.tsv" for name in TABLES)])
+    begin(
+        summary,
+        results,
+        [results / "report.html", results / "findings.txt", *(results / "tables" / f"{name}.tsv" for name in TABLES)],
+    )
 
 
 if __name__ == "__main__":

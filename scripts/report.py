@@ -1,26 +1,27 @@
-"""Draws the figures, and writes the page."""
+"""Draws the figures, and writes the page and the LaTeX tables."""
 
+import textwrap
 from pathlib import Path
 
 from orientprobe.files import write_text
-from orientprobe.gather import TABLES
-from orientprobe.job import load_spec, run_job
-from orientprobe.model_specs import Pixels
+from orientprobe.job import run_job
+from orientprobe.report.contents import Contents
 from orientprobe.report.figures import draw_figures
+from orientprobe.report.findings import findings, opening
+from orientprobe.report.main_tables import write_latex
 from orientprobe.report.page import render_page
-from orientprobe.report.style import read_tables
-from orientprobe.study.shares import joined
 from orientprobe.summary import Summary
 
 
 def main(summary: Summary, results: Path) -> None:
-    tables = read_tables(results / "tables", TABLES)
-    recipes = {}
-    for case in (case for case in summary.cases if not case.model):
-        shares = [load_spec(results, key, {Pixels.rule: Pixels}).recipe for key in case.shares]
-        recipes[case.set, case.scale] = joined(shares)
-    figures = draw_figures(tables, recipes, results / "figures")
-    write_text(results / "report.html", render_page(tables, figures, summary.config.model_dump(mode="json")))
+    contents = Contents.of(summary, results)
+    figures = draw_figures(contents, results / "figures")
+    write_latex(contents.tables, results / "latex")
+    paragraphs = [textwrap.fill(text, 100) for _, text in opening(findings(contents.tables))]
+    if summary.missing:
+        paragraphs.insert(0, f"This study is not finished: {len(summary.missing)} results are missing.")
+    write_text(results / "findings.txt", "\n\n".join(paragraphs) + "\n")
+    write_text(results / "report.html", render_page(contents, figures))
 
 
 if __name__ == "__main__":

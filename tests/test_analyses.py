@@ -12,7 +12,7 @@ from orientprobe.config import Probe, Substitution
 from orientprobe.probing.bootstrap import estimate
 from orientprobe.probing.normality import normality
 from orientprobe.probing.periodic import periodic_errors
-from orientprobe.probing.probe import primal_weights
+from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.probing.splits import random_fold, substitution_frames
 from orientprobe.probing.steering import steering_effect
 from orientprobe.probing.substitution import refit_errors, substitution_curves
@@ -24,11 +24,19 @@ from tests.helpers import labels, smooth_features
 ANGLES = np.arange(0.0, 360, 4)
 
 
+def papers_probe(features):
+    return fit_folds(features, ANGLES, [random_fold(ANGLES, labels(ANGLES).photo, Probe())])[0]
+
+
+def transfer(features, turned, fold, period=None):
+    return Transfer(features, turned, fit_folds(features, turned.angle, [fold]), period)
+
+
 @pytest.mark.parametrize("width", [300, 70_000])
 def test_curves_equal_really_swapping_and_predicting(width):
     features = smooth_features(ANGLES, width).astype(np.float32)
     features[:, : width // 3] = 1
-    probe = fit_probe(features, ANGLES)
+    probe = papers_probe(features)
     weights, anchor, row = primal_weights(features, probe), features[2], probe.fold.test[4]
     orders = {
         "weight": np.argsort(
@@ -59,7 +67,7 @@ def test_the_refit_tells_a_redundant_code_from_a_diffuse_one():
     errors = {}
     for code, noise in (("redundant", 0.05), ("diffuse", 6)):
         features = signal + noise * random.standard_normal(signal.shape)
-        rows = refit_errors(features, ANGLES, fold, primal_weights(features, fit_probe(features, ANGLES)))
+        rows = refit_errors(features, ANGLES, fold, primal_weights(features, papers_probe(features)))
         errors[code] = {row.k: row.mae for row in rows if row.order == "random"}
     assert errors["redundant"][30] < 3 < 30 < errors["diffuse"][30]
     assert errors["diffuse"][10_000] < 10
@@ -88,11 +96,11 @@ def test_a_perfect_reader_of_the_foreground_fails_the_papers_score():
     fold = random_fold(ANGLES, labels(ANGLES).photo, Probe())
     tested = np.where(np.isin(range(len(ANGLES)), fold.test), 0, -1)
     for train, test in (((1, 0), (0, -1)), ((1, 0), (0.5, -0.5)), ((0.5, -0.5), (0, -1))):
-        found = Transfer(*scene(*train), [fold]).test(*scene(*test), tested)
+        found = transfer(*scene(*train), fold).test(*scene(*test), tested)
         assert not set(found.angle) & set(ANGLES[fold.train])
         assert np.abs(wrap(found.predicted - found.angle)).mean() > 60
         assert np.abs(wrap(found.foreground_predicted - found.foreground_angle)).mean() < 1
-    assert np.isnan(Transfer(*scene(0, -1), [fold]).test(*scene(1, 0), tested).foreground_predicted).all()
+    assert np.isnan(transfer(*scene(0, -1), fold).test(*scene(1, 0), tested).foreground_predicted).all()
 
 
 def test_a_repeating_pattern_is_read_modulo_its_period():
@@ -101,7 +109,7 @@ def test_a_repeating_pattern_is_read_modulo_its_period():
     assert periodic_errors(features, turned, 180, Probe()).errors.mean() < 1
     fold = random_fold(ANGLES, turned.photo, Probe())
     tested = np.where(np.isin(range(len(ANGLES)), fold.test), 0, -1)
-    found = Transfer(features, turned, [fold], 180).test(features, turned, tested)
+    found = transfer(features, turned, fold, 180).test(features, turned, tested)
     assert np.abs(wrap(found.period_predicted - found.angle, 180)).mean() < 1
 
 

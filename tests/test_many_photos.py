@@ -9,10 +9,8 @@ from PIL import Image
 from sklearn.metrics import r2_score
 
 from orientprobe.angles import to_plane, wrap
-from orientprobe.gather import TABLES
-from orientprobe.report.findings import findings
-from orientprobe.report.style import read_tables
 from tests.helpers import Workflow, many_photos, on_gpu, once
+from tests.test_api import assert_evaluation_equals_the_tables
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +49,7 @@ def test_the_defaults_are_held_out_photos_on_pooled_features(many):
         assert file["features/pixels"].shape == (200, 16 * 16 * 3)
     figures = {path.stem.split("@")[2] for path in many.results.glob("figures/photos/scenes@*")}
     assert figures == {"scores", "angles", "learning", "map", "extremes"}
+    assert {path.parent.name for path in many.results.glob("figures/*/plain@scenes@*")} == {"photos", "errors"}
 
 
 def test_a_photo_and_its_copy_are_tested_together(many):
@@ -94,22 +93,9 @@ def test_answers_stand_beside_the_probe_on_the_same_frames(many):
     assert summary.likelihood_probe_mae == pytest.approx(both.error_probe.abs().mean(), rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("name", "verdict", "claim", "silent"),
-    [
-        ("turns", "better", "which credits training", "not tested"),
-        ("turns", "indistinguishable", "no sign of a code", "credit"),
-        ("turns", "untested", "A verdict needs", "no sign"),
-        ("scenes", "better", "No untrained twin ran", "credit"),
-    ],
-)
-def test_the_findings_claim_only_what_was_tested(many, name, verdict, claim, silent):
-    tables = dict(read_tables(many.results / "tables", TABLES))
-    for table in ("probes", "comparisons"):
-        tables[table] = tables[table].query(f"model == 'plain' and set == '{name}'").assign(verdict=verdict)
-    sentences = next(text for section, text in findings(tables) if section == "photos")
-    assert claim in sentences
-    assert silent not in sentences
+@pytest.mark.parametrize(("name", "sources"), [("scenes", ["pixels"]), ("turns", ["pixels", "untrained"])])
+def test_evaluate_agrees_with_the_tables(many, name, sources):
+    assert assert_evaluation_equals_the_tables(many.folder, "plain", name, "grid2", sources) == {"photo"}
 
 
 def test_a_new_photo_redoes_its_share_and_a_lost_share_is_made_again(many, tmp_path):

@@ -200,7 +200,7 @@ def test_controls_that_need_no_features():
 
 def test_weights_reproduce_the_predictions():
     features = smooth_features(HALF, 9000) + 100
-    probe = fit_probe(features, HALF)
+    probe = fit_folds(features, HALF, all_folds(HALF, labels(HALF).photo, Probe())[:1])[0]
     np.testing.assert_allclose(primal_weights(features, probe).read(features)[probe.fold.test], probe.points, atol=1e-8)
 
 

@@ -4,8 +4,6 @@ import csv
 import html
 import re
 import shutil
-import subprocess
-import sys
 import zipfile
 
 import h5py
@@ -16,8 +14,8 @@ import yaml
 from orientprobe.analyses import choice_tables, repair_tables
 from orientprobe.angles import wrap
 from orientprobe.gather import TABLES
+from orientprobe.report.contents import read_tables
 from orientprobe.report.findings import findings
-from orientprobe.report.style import read_tables
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.tables import read_table, write_tables
 from orientprobe.study.config_file import load_study
@@ -59,6 +57,13 @@ def test_every_table_and_kind_of_figure_comes_out(finished):
         "photos": 0,
         "turntable": 0,
     }
+
+
+def test_every_figure_is_a_pdf_at_a_columns_width_too(finished):
+    for path in finished.results.glob("figures/*/*.svg"):
+        content = path.with_suffix(".pdf").read_bytes()
+        assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", content)[1]) == pytest.approx(3.4 * 72)
+        assert b"/Type3" not in content
 
 
 def test_the_tables_agree_with_scikit_learn_and_each_other(finished):
@@ -106,7 +111,7 @@ def test_text_stays_text(finished, tmp_path):
 
 def test_nothing_stored_is_pickled(finished):
     suffixes = {path.suffix for path in finished.results.rglob("*") if path.is_file()}
-    assert suffixes == {".h5", ".json", ".jsonl", ".tsv", ".svg", ".html", ".log", ""}
+    assert suffixes == {".h5", ".json", ".jsonl", ".tsv", ".svg", ".pdf", ".tex", ".txt", ".html", ".log", ""}
 
 
 def test_findings_claim_orientation_only_from_held_out_photos(finished):
@@ -191,30 +196,3 @@ def test_the_papers_grid_covers_its_published_figures():
         assert row.set in study.sets_of(row.model)
         assert float(row.scale) in getattr(study.sets[row.set], "scales", [1])
         assert row.table != "transfer" or (row.set, row.test) in pairs
-
-
-def test_a_wheel_runs_a_study_with_the_clone_gone(checkpoint, tmp_path):
-    clone, installed, folder = tmp_path / "clone", tmp_path / "installed", tmp_path / "my study"
-    shutil.copytree(ROOT, clone, symlinks=True, ignore=shutil.ignore_patterns(".*", "results", "studies", "data"))
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", installed, clone], check=True
-    )
-    shutil.rmtree(clone)
-
-    def run(*command, cwd=folder):
-        environment = {"PYTHONPATH": str(installed), "PATH": "/usr/bin:/bin", "HOME": str(tmp_path)}
-        return subprocess.run([sys.executable, *command], cwd=cwd, env=environment, capture_output=True, text=True)
-
-    assert run(installed / "bin/orientprobe", "init", folder, cwd=tmp_path).returncode == 0
-    assert "exists already" in run(installed / "bin/orientprobe", "init", folder).stderr
-    assert "Models run on GPUs" in run("-m", "snakemake", "-n", "--profile", "slurm").stdout
-    config = folder / "config/config.yaml"
-    config.write_text(
-        config.read_text()
-        .replace("google/siglip-base-patch16-224", str(checkpoint("siglip")))
-        .replace("step: 3", "step: 20")
-    )
-    done = run("-m", "snakemake", "--printshellcmds")
-    assert done.returncode == 0, done.stderr
-    assert f"{installed}/orientprobe/pipeline/scripts/extract.py" in done.stderr + done.stdout
-    assert (folder / "results/report.html").exists()

@@ -5,11 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from orientprobe.answers.parse import parse_angle
-    from orientprobe.probing.probe import fit_probe
+    from orientprobe.api.evaluation import evaluate
+    from orientprobe.api.probe import fit_probe, load_probe
+    from orientprobe.api.study import open_study
 
 __version__ = "0.2.0"
-__all__ = ["fit_probe", "parse_angle"]
-_HOMES = {"fit_probe": "probing.probe", "parse_angle": "answers.parse"}
+__all__ = ["evaluate", "fit_probe", "load_probe", "open_study", "parse_angle"]
+_HOMES = {
+    "evaluate": "api.evaluation",
+    "fit_probe": "api.probe",
+    "load_probe": "api.probe",
+    "open_study": "api.study",
+    "parse_angle": "answers.parse",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -17,3 +25,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'orientprobe' has no attribute {name!r}")
     return getattr(import_module(f"orientprobe.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

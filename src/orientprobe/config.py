@@ -115,6 +115,7 @@ Text = Annotated[str, Field(min_length=1)]
 NamesInOrder = Annotated[
     list[str], Field(min_length=1), LISTED, AfterValidator(lambda names: _distinct(names) and names)
 ]
+DisplayName = Annotated[Text, Field(max_length=60), AfterValidator(lambda name: " ".join(name.split()))]
 RepairKind = Literal["llm", "projector", "layout"]
 
 
@@ -168,6 +169,7 @@ class Substitution(Section):
 
 
 class BaseSet(Section):
+    display_name: DisplayName | None = None
     angles: Annotated[Angles, BeforeValidator(lambda it: {"at": it} if isinstance(it, list) else it)] | None = None
     group: Text | None = None
     subject: str = "object"
@@ -240,6 +242,7 @@ PictureSet = Whole | InPlace | Blended | Frames
 
 class Model(Section):
     checkpoint: File
+    display_name: DisplayName | None = None
     revision: str | None = None
     sets: Annotated[Names, Field(min_length=1)] | None = None
     images: Annotated[int, Field(ge=1, le=2), NUMBER] = 1
@@ -354,7 +357,8 @@ class Repairing(Section):
 
 
 class Study(Section):
-    models: Annotated[dict[Name, Model], Field(min_length=1)]
+    models: dict[Name, Model] = {}
+    features: dict[Name, Annotated[dict[str, File], Field(min_length=1)]] = {}  # made elsewhere: a file for each set
     sets: Annotated[
         dict[Name, Annotated[PictureSet, Field(discriminator="kind"), BeforeValidator(_with_plain_kind)]],
         Field(min_length=1),
@@ -372,11 +376,22 @@ class Study(Section):
     finished_only: bool = False
 
     def sets_of(self, model: str) -> list[str]:
-        return self.models[model].sets or sorted(self.sets)
+        return sorted(self.features[model]) if model in self.features else self.models[model].sets or sorted(self.sets)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for section, names in (("models", list(self.models)), ("sets", list(self.sets))):
+        if not (self.models or self.features):
+            raise ValueError("models: this is missing. Add one, or 'features' that were made elsewhere")
+        if both := self.models.keys() & self.features.keys():
+            raise ValueError(f"features.{min(both)}: a model has this name too. Rename one")
+        for name, files in self.features.items():
+            _check_names(f"features.{name}", list(files), list(self.sets))
+        for section, entries in (("models", self.models), ("sets", self.sets)):
+            shown = [entry.display_name or name for name, entry in entries.items()]
+            shown += list(self.features) if section == "models" else []
+            if repeated := [name for name, count in Counter(shown).items() if count > 1]:
+                raise ValueError(f"{section}: two would be shown as '{repeated[0]}'. Change a 'display_name'")
+        for section, names in (("models", [*self.models, *self.features]), ("sets", list(self.sets))):
             folded = [name.casefold() for name in names]
             if clashing := [name for name in names if folded.count(name.casefold()) > 1]:
                 raise ValueError(f"{section}: {' and '.join(clashing)} differ only in case. Rename one")
@@ -389,7 +404,7 @@ class Study(Section):
         for index, pair in enumerate(self.transfer):
             _check_names(f"transfer.{index}", [pair.train, *pair.test], list(self.sets))
             for test in pair.test:
-                if not any({pair.train, test} <= set(self.sets_of(name)) for name in self.models):
+                if not any({pair.train, test} <= set(self.sets_of(name)) for name in [*self.models, *self.features]):
                     raise ValueError(
                         f"transfer.{index}: no model has both {pair.train} and {test}. Add them to a model's sets"
                     )

@@ -10,6 +10,7 @@ from orientprobe.analyses.base import PLACE, Row
 from orientprobe.analyses.probe_tables import Probed
 from orientprobe.analyses.readers import Classified, Reader, answer_readers, probe_readers, repair_name, repair_readers
 from orientprobe.probing.steering import Steered
+from orientprobe.progress import counted
 from orientprobe.specs import Role
 from orientprobe.storage.adapters import AdapterFacts, read_adapter
 from orientprobe.storage.answers import read_answers
@@ -27,7 +28,7 @@ TABLES |= {
 
 
 def study_rows(summary: Summary, results: Path) -> Iterator[Row]:
-    for case in summary.cases:
+    for case in counted(summary.cases, "sets of results", len(summary.cases)):
         yield from _case_rows(case, results, summary.config.seed)
     for name, scale in dict.fromkeys((case.set, case.scale) for case in summary.cases if case.model):
         cases = [case for case in summary.cases if case.model and (case.set, case.scale) == (name, scale)]

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeVar
 
 from orientprobe.errors import StudyError
 from orientprobe.files import atomic
+from orientprobe.progress import waiting
 from orientprobe.specs import Spec
 
 SomeSpec = TypeVar("SomeSpec", bound=Spec)
@@ -49,7 +50,8 @@ def run_job(work: Callable[[Any, Path], None], *kinds: type[Spec], output: str =
     spec = load_spec(results, sys.argv[2], {kind.rule: kind for kind in kinds})
     making = results / (output or spec.path)
     try:
-        work(spec, results)
+        with waiting(f"{output or spec.rule} {spec.title}".strip()):
+            work(spec, results)
     except StudyError as error:
         leave(1, f"Cannot make {making}: {error}\n")
     except OSError as error:

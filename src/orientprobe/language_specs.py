@@ -12,7 +12,10 @@ from orientprobe.specs import Stored
 class OnTokens(ModelSpec):
     # The tokens follow from the recipe and the setup, whichever taps are stored beside them.
     tokens: Unkeyed[Stored]
-    waits_for: Unkeyed[list[str]] = []  # their file, unless the job is finished and that is gone
+
+    @property
+    def borrowed(self) -> str:
+        return self.tokens.path
 
 
 class Choose(OnTokens):

@@ -137,6 +137,25 @@ class Join(Spec):
         return self.place.model
 
 
+class Import(FrameSpec):
+    """Features that were made elsewhere."""
+
+    rule = "take_in"
+    file: Unkeyed[str]
+    dataset: str
+    digest: str
+    rows: list[int]  # for each frame, its row in the file
+    width: int
+
+    @cached_property
+    def key(self) -> str:
+        return "i" + fingerprint(self.identity())[1:]
+
+    @property
+    def path(self) -> str:
+        return f"embeddings/{self.place.stem}.{self.key}.h5"
+
+
 class Ask(ModelSpec):
     rule = "ask"
     version = 2
@@ -170,4 +189,4 @@ class CheckModel(ModelSpec):
         return f"work/checks/{self.place.model}.{self.key}.json"
 
 
-ALL = (Download, Pixels, Extract, Join, Ask, Steer, CheckModel)
+ALL = (Download, Pixels, Extract, Join, Import, Ask, Steer, CheckModel)

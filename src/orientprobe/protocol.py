@@ -1,5 +1,7 @@
 """What is done with a set, where the config leaves that to its size."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from orientprobe.angles import on_circle
@@ -23,6 +25,25 @@ class Protocol(Probe):
         return [each for each in self.poolings if each != "mean" or "flat" not in self.poolings]
 
 
+def splits_for(
+    asked: Probe, angles: Sequence[Sequence[float]], flat_is_asked: bool, substitutes: bool = False
+) -> Protocol:
+    """`angles` has each photo's."""
+    many = len(angles) >= MANY_PHOTOS
+    arcs = asked.arcs if not many or "arcs" in asked.model_fields_set else []
+    distinct = len(np.unique(on_circle(np.concatenate(angles[:1000]))))
+    by_angle = distinct >= MIN_ANGLES and (not many or flat_is_asked or bool(arcs))
+    if not substitutes and all(map(_is_sparse_circle, angles[:1000])):
+        by_angle = False  # a test frame has no neighbour, and its photo's other angles point away from it
+    settings = asked.model_dump(exclude={"pooling", "arcs"})
+    return Protocol(**settings, arcs=arcs if by_angle else [], by_angle=by_angle, many_photos=many)
+
+
+def _is_sparse_circle(angles: Sequence[float]) -> bool:
+    """As `per_photo` gives them, with fewer than MIN_ANGLES."""
+    return 1 < len(angles) < MIN_ANGLES and np.allclose(np.diff(np.sort(on_circle(angles))), 360 / len(angles))
+
+
 def protocol_for(config: Study, name: str, recipe: Recipe) -> Protocol:
     asked, pictures, photos = config.probe, config.sets[name], len(recipe.photos)
     many, can_hold_out_photos = photos >= MANY_PHOTOS, len({photo.group for photo in recipe.photos}) > 1
@@ -41,18 +62,10 @@ def protocol_for(config: Study, name: str, recipe: Recipe) -> Protocol:
             f"sets.{name}: {recipe.frames:,} frames is past the limit of {MAX_FLAT_FRAMES:,} for flat features, which "
             "substitution and steering need too. Set 'pooling: [mean, grid2]' under 'probe', or use fewer frames."
         )
-    arcs = asked.arcs if not many or "arcs" in asked.model_fields_set else []
-    distinct = len(np.unique(on_circle([angle for photo in recipe.photos[:1000] for angle in photo.angles])))
-    by_angle = distinct >= MIN_ANGLES and (not many or "flat" in poolings or bool(arcs))
-    if pictures.angles and (pictures.angles.per_photo or MIN_ANGLES) < MIN_ANGLES and not substitution_is_asked:
-        by_angle = False  # a test frame has no neighbour, and its photo's other angles point away from it
-    return Protocol(
-        **asked.model_dump(exclude={"pooling", "arcs"}),
-        poolings=sorted(poolings),
-        arcs=arcs if by_angle else [],
-        by_angle=by_angle,
-        many_photos=many,
-        substitution=by_angle
-        and "flat" in poolings
-        and (substitution_is_asked if many else bool(pictures.substitution)),
+    splits = splits_for(asked, [photo.angles for photo in recipe.photos], "flat" in poolings, substitution_is_asked)
+    if not (splits.by_angle or can_hold_out_photos or any(not each.digest for each in recipe.pictures())):
+        raise StudyError(f"sets.{name}: its photos are of one group, with too few angles each to split. Add either.")
+    substitutes = (
+        splits.by_angle and "flat" in poolings and (substitution_is_asked if many else bool(pictures.substitution))
     )
+    return splits.model_copy(update={"poolings": sorted(poolings), "substitution": substitutes})

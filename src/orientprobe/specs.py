@@ -1,5 +1,6 @@
 """What a job is to make. A spec's key stands in its output's name, so a stale file is a missing file."""
 
+import re
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -47,6 +48,7 @@ class Spec(Keyed):
     rule: ClassVar[str]
     version: ClassVar[int] = 1  # raise it when a change to the code changes what the rule writes
     cost: Unkeyed[Cost] = Cost()
+    waits_for: Unkeyed[list[str]] = []  # the borrowed file, unless the job is finished and that is gone
 
     def identity(self) -> Any:
         return [self.rule, self.version, super().identity()]
@@ -55,6 +57,16 @@ class Spec(Keyed):
     def path(self) -> str:
         """Of the output, below results/. The rule's output has the same pattern."""
         raise NotImplementedError
+
+    @property
+    def borrowed(self) -> str:
+        """The path of a file that saves the job work, but is not in its key: any such file would give the same."""
+        return ""
+
+    @property
+    def title(self) -> str:
+        """Tells the job from others of its rule, in the terminal."""
+        return re.sub(r"^(work/)?\w+/|\.?[0-9a-fij][0-9a-f]{19}.*", "", self.path)
 
     @property
     def owner(self) -> str:

@@ -6,8 +6,12 @@ from pydantic import BaseModel
 
 from orientprobe.config import Study
 from orientprobe.files import KEY_LENGTH, atomic
+from orientprobe.job import load_spec
 from orientprobe.keys import Unkeyed
+from orientprobe.model_specs import Pixels
 from orientprobe.specs import Cost, Role, Spec
+from orientprobe.stimuli.recipe import Recipe
+from orientprobe.study.shares import joined
 
 LINKED = ("embeddings/*/*/*.h5", "answers/*/*/*.jsonl", "adapters/*/*/*/*.safetensors")
 
@@ -65,6 +69,10 @@ class Summary(Spec):
     def inputs(self) -> list[str]:
         return sorted({path for case in self.cases for path in case.paths})
 
+    def recipe(self, results: Path, name: str, scale: str) -> Recipe:
+        case = next(case for case in self.cases if (case.model, case.set, case.scale) == ("", name, scale))
+        return joined([load_spec(results, key, {Pixels.rule: Pixels}).recipe for key in case.shares])
+
 
 def versions_of(link: Path) -> list[Path]:
     """The files that a documented name could lead to."""
@@ -92,7 +100,7 @@ def point_at(link: Path, target: Path) -> None:
 
 def begin(summary: Summary, results: Path, outdated: list[Path]) -> None:
     """Removes what would pass for this study's results and is not, and then marks the folder as this study's."""
-    for path in (*results.glob("work/current/*"), *outdated, *results.glob("figures/*/*.*")):
+    for path in (*results.glob("work/current/*"), *outdated, *results.glob("figures/*/*.*"), *results.glob("latex/*")):
         path.unlink(missing_ok=True)
     for link in (link for pattern in LINKED for link in results.glob(pattern)):
         target = summary.links.get(link.relative_to(results).as_posix(), "")

@@ -9,7 +9,6 @@ dependencies:
   - pydantic >=2.9
   - scipy >=1.15
   - threadpoolctl >=3.5
-  - tqdm >=4.66
   # PyPI's torch brings its own CUDA, so it installs on a login node without a GPU. As in constraints.txt.
   - pip:
       - accelerate>=1.10

@@ -1,5 +1,24 @@
-# From `extract`, `stimuli` or `join`. They can be ancient(), since other features are another file.
+# From `extract`, `stimuli`, `take_in` or `join`. They can be ancient(), since other features are another file.
 EMBEDDINGS = "results/embeddings/{source}/{set}/{scale}.{key}.h5"
+
+
+rule take_in:
+    """Store features that were made elsewhere."""
+    output:
+        EMBEDDINGS,
+    log:
+        "results/logs/take_in/{source}/{set}/{scale}.{key}.log",
+    wildcard_constraints:
+        key=r"i[0-9a-f]{19}",
+    conda:
+        "../envs/cpu.yaml"
+    threads: cores
+    resources:
+        **CPU_JOB,
+    params:
+        script=script("take_in"),
+    shell:
+        "{params.script} 2>&1 | tee {log:q}"
 
 
 rule join:
@@ -92,6 +111,7 @@ rule substitute:
     """Swap features from an anchor into targets, and refit on few features."""
     input:
         embeddings=ancient(EMBEDDINGS),
+        probes=ancient(borrowed),
     output:
         "results/work/substitute/{source}/{set}/{scale}.{key}.{analysis}.json",
     log:
@@ -113,6 +133,7 @@ rule transfer:
     """Test one set's probe on other sets."""
     input:
         embeddings=ancient(EMBEDDINGS),
+        probes=ancient(borrowed),
         tests=ancient(test_sets),
     output:
         "results/work/transfer/{source}/{set}/{scale}.{key}.{analysis}.json",
@@ -135,6 +156,7 @@ rule directions:
     """Work out the steps for steering."""
     input:
         embeddings=ancient(EMBEDDINGS),
+        probes=ancient(borrowed),
     output:
         "results/work/directions/{source}/{set}/{scale}.{key}.{analysis}.json",
     log:

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import itertools
 import math
 import os
 import shlex
@@ -19,9 +20,12 @@ from orientprobe.job import load_spec
 from orientprobe.specs import Cost
 from orientprobe.study.config_size import refuse_huge
 from orientprobe.summary import Summary
+from snakemake.logging import logger
+from snakemake_interface_logger_plugins.common import LogEvent
 from snakemake.settings.types import DeploymentMethod
 
 PIPELINE_FOLDER = Path(str(workflow.current_basedir)).parents[1]
+LONGEST_LISTING, SHORT_LISTING = 200, 20  # jobs in a dry run: a study with more than the first lists the second
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 SPEC_KINDS = {kind.rule: kind for kind in (*model_specs.ALL, *language_specs.ALL, *all_analyses().values(), Summary)}
 
@@ -30,7 +34,7 @@ wildcard_constraints:
     source=r"[^/]+",
     set=r"[^/]+",
     scale=r"\d+(?:\.\d{1,5})?",
-    key=r"[0-9a-fj][0-9a-f]{19}",
+    key=r"[0-9a-fij][0-9a-f]{19}",
     analysis=r"[0-9a-f]{20}",
     number=r"\d+",
     run=r"[a-z]+-\w+",
@@ -107,9 +111,29 @@ def this_run():
         for name, amount in {"mem_mb": int(run.machine.memory_mb), "gpu": 1}.items():
             if name not in workflow.resource_settings.resources:
                 workflow.register_resource(name, amount)
+    if workflow.dryrun and len(run.specs) > LONGEST_LISTING and not workflow.output_settings.verbose:
+        logger.addFilter(cut_the_listing_short)
     if workflow.dryrun:
         atexit.register(print_plan)  # below Snakemake's long list of jobs
+    elif real:
+        atexit.register(print_findings, results_folder().absolute(), run.summary.path)
     return run
+
+
+def cut_the_listing_short(record, listed=itertools.count(1)):
+    """The counts by rule and the plan say the rest."""
+    if getattr(record, "event", None) != LogEvent.JOB_INFO:
+        return True
+    if (number := next(listed)) == SHORT_LISTING + 1:
+        print(f"Only {SHORT_LISTING} jobs are listed. --verbose lists all.", file=sys.stderr, flush=True)
+    return number <= SHORT_LISTING and len(record.input) <= LONGEST_LISTING
+
+
+def print_findings(results, marker):
+    """Whenever a run leaves a current report. An `onsuccess` handler would replace the user's own."""
+    if all((results / name).exists() for name in (marker, "findings.txt", "report.html")):
+        findings = (results / "findings.txt").read_text(encoding="utf-8")
+        print(f"\n{findings}\nThe report: {results / 'report.html'}", flush=True)
 
 
 def study_variable():
@@ -162,7 +186,7 @@ def steps(wildcards):
     return below_results(spec(wildcards).directions)
 
 
-def image_tokens(wildcards):
+def borrowed(wildcards):
     return below_results(*spec(wildcards).waits_for)
 
 

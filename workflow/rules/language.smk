@@ -5,7 +5,7 @@ rule choose:
     """Put closed questions to a model, or to a repair of it."""
     input:
         weights=ancient(weights),
-        tokens=ancient(image_tokens),
+        tokens=ancient(borrowed),
         adapter=ancient(repaired_weights),
     output:
         "results/work/choices/{source}/{set}/{scale}.{key}.json",
@@ -26,7 +26,7 @@ rule trace:
     """Shuffle, patch and block inside the language model."""
     input:
         weights=ancient(weights),
-        tokens=ancient(image_tokens),
+        tokens=ancient(borrowed),
     output:
         "results/work/traces/{source}/{set}/{scale}.{key}.json",
     log:
@@ -46,7 +46,7 @@ rule repair:
     """Train one adapter."""
     input:
         weights=ancient(weights),
-        tokens=ancient(image_tokens),
+        tokens=ancient(borrowed),
     output:
         "results/adapters/{source}/{set}/{scale}/{run}.{key}.safetensors",
     log:

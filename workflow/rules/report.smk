@@ -44,6 +44,8 @@ rule report:
         tables=rules.tables.output,
     output:
         page=report("results/report.html", category="Report"),
+        findings="results/findings.txt",
+        latex=directory("results/latex"),
         figures=report(
             directory("results/figures"),
             patterns=["{section}/{name}.svg"],

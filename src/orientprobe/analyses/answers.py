@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, get_args
 
 import numpy as np
-from scipy.special import softmax
 
 from orientprobe.analyses.base import PLACE, Row
 from orientprobe.analyses.probe_tables import Probed
 from orientprobe.angles import wrap
 from orientprobe.answers.parse import Status, parse_angle
 from orientprobe.probing.controls import chance_errors
+from orientprobe.probing.shares import probabilities
 from orientprobe.storage.answers import StoredAnswer
 
 THRESHOLDS = (5, 20, 45)
@@ -50,7 +50,7 @@ def answer_rows(place: Mapping[str, str], answers: Sequence[StoredAnswer], probe
     distances = np.abs(wrap(candidates - angle[:, None]))
     row["likelihood_mae"] = np.abs(wrap(likeliest - angle)).mean()
     row["likelihood_calibrated_mae"] = np.abs(wrap(calibrated - angle)).mean()
-    row["likelihood_expected_error"] = (softmax(likelihoods, axis=1) * distances).sum(axis=1).mean()
+    row["likelihood_expected_error"] = (probabilities(likelihoods) * distances).sum(axis=1).mean()
     yield "answers", row | _beside_the_probe(probed, column("row"), np.abs(error), np.abs(wrap(likeliest - angle)))
 
     said = Counter(each.status if each.stated is None else f"{each.stated:g}" for each in parsed)

@@ -5,13 +5,20 @@ from itertools import combinations, product
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from orientprobe.analyses.base import PLACE, Row
 from orientprobe.analyses.pairs import LEVEL
 from orientprobe.analyses.readers import NONE_SAID, Classified, Reader, option_said
 from orientprobe.probing.bootstrap import Estimate, holm
-from orientprobe.probing.shares import CONTRASTS, auc_values, over_photos, picks, share_interval, with_seeds
+from orientprobe.probing.shares import (
+    CONTRASTS,
+    auc_values,
+    over_photos,
+    picks,
+    probabilities,
+    share_interval,
+    with_seeds,
+)
 from orientprobe.storage.choices import Chosen
 
 SCORES = ("accuracy", *CONTRASTS)
@@ -173,11 +180,11 @@ def frame_rows(where: Mapping[str, Any], chosen: Chosen, labels: Classified) -> 
         right, options = question.right_options(labels.angle[rows]), np.array([*question.options, ""])
         for order in range(len(question.orders)):
             replies = [frame.replies[name][order] for frame in chosen.frames]
-            probabilities = softmax([reply.log_likelihoods for reply in replies], axis=1)
+            shares = probabilities([reply.log_likelihoods for reply in replies])
             found = {
                 "right_option": options[right],
-                "likeliest_option": options[probabilities.argmax(axis=1)],
-                "probability_right": probabilities[np.arange(len(rows)), right],
+                "likeliest_option": options[shares.argmax(axis=1)],
+                "probability_right": shares[np.arange(len(rows)), right],
                 "said_option": options[[option_said(question, order, reply) for reply in replies]],
                 "text": np.array([reply.text.strip() for reply in replies]),
             }

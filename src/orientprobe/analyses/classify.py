@@ -9,7 +9,7 @@ from orientprobe.analyses.base import Analysis, Source, Sources
 from orientprobe.analyses.choice_tables import TABLES
 from orientprobe.analyses.readers import Classified
 from orientprobe.angles import on_circle
-from orientprobe.config import ONE_VECTOR_TAP, Probe, Study
+from orientprobe.config import Probe, Study
 from orientprobe.costs import probe_cost
 from orientprobe.probing.classes import held_out_scores
 from orientprobe.probing.splits import numbered, photo_folds
@@ -29,7 +29,7 @@ class Classify(Analysis):
     @classmethod
     def plan(cls, source: Source, sources: Sources, config: Study) -> Self | None:
         place, protocol = source.place, source.protocol
-        models = [config.models[place.model]] if place.model else config.models.values()
+        models = [model for name, model in config.models.items() if place.model in ("", name)]
         if place.turned_back or not any(place.set in model.choose for model in models):
             return None
         poolings = protocol.poolings if place.model else [source.pooling]
@@ -55,6 +55,6 @@ class Classify(Analysis):
         for tap in embeddings.taps if sum(len(fold.test) for fold in folds) == len(angle) else ():
             scores[tap] = {
                 pooling: held_out_scores(embeddings.pooled(tap, pooling), classes, folds, self.seed)
-                for pooling in (self.poolings[-1:] if tap.startswith(ONE_VECTOR_TAP) else self.poolings)
+                for pooling in (self.poolings[-1:] if embeddings.pools_alike(tap) else self.poolings)
             }
         return Classified(angle=angle, photo=photo, group=group, photo_names=names, scores=scores)

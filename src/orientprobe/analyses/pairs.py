@@ -9,7 +9,8 @@ import numpy as np
 from orientprobe.analyses.base import Row
 from orientprobe.analyses.probe_tables import Probed
 from orientprobe.config import main_taps
-from orientprobe.probing.bootstrap import holm, split_estimate, unit_numbers
+from orientprobe.probing.bootstrap import holm, split_estimate
+from orientprobe.probing.splits import codes
 
 TABLES = {
     "pairs": "set scale between split pooling model tap other_model other_tap difference ci_low ci_high units "
@@ -30,7 +31,7 @@ def pair_rows(place: Mapping[str, str], models: Iterable[tuple[str, Probed]]) ->
     main: list[_Contender] = []
     for model, probed in models:
         split = "photo" if "photo" in probed.main_splits() else "random"
-        units = unit_numbers(probed.units(split, probed.main_splits()[split]))
+        units = codes(probed.units(split, probed.main_splits()[split]))
         own = [
             _Contender(model, tap, pooling, probed.errors(splits[split]).astype(np.float32))
             for tap, poolings in probed.scores.items()

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from orientprobe.analyses.base import Analysis, Row, Source, Sources
-from orientprobe.analyses.probe_tables import TABLES, Probed, Scores, probe_rows
+from orientprobe.analyses.probe_tables import TABLES, Probed, Scores, Solution, probe_rows
 from orientprobe.angles import wrap
-from orientprobe.config import ONE_VECTOR_TAP, Study, grid_side, main_taps
+from orientprobe.config import Study, grid_side, main_pooling, main_taps
 from orientprobe.costs import probe_cost
 from orientprobe.probing.controls import nearest_frame
 from orientprobe.probing.fitted import Probe
@@ -18,6 +18,7 @@ from orientprobe.probing.periodic import periodic_errors
 from orientprobe.probing.probe import fit_folds
 from orientprobe.probing.readouts import learning_curve, reading_map, with_second_harmonic
 from orientprobe.probing.splits import Fold, all_folds, numbered
+from orientprobe.progress import counted
 from orientprobe.protocol import Protocol
 from orientprobe.specs import Role
 from orientprobe.storage.embeddings import Embeddings, stored_name
@@ -46,6 +47,7 @@ def scores_of(folds: list[Probe], angle: np.ndarray) -> Scores:
 
 class ProbeAnalysis(Analysis):
     rule = "probe"
+    version = 2
     result = Probed
     tables = TABLES
     settings: Protocol
@@ -74,14 +76,15 @@ class ProbeAnalysis(Analysis):
         names, photo, group = numbered(embeddings.labels.photo, self.groups)
         folds = all_folds(angle, photo, self.settings, group)
         scores: dict[str, dict[str, dict[str, Scores]]] = {}
-        for tap in embeddings.taps:
-            by_pooling = scores[tap] = {}
-            for pooling in self.settings.poolings:
-                # Thumbnails stand beside every pooling.
-                if by_pooling and (embeddings.attributes.get("thumbnails") or tap.startswith(ONE_VECTOR_TAP)):
-                    by_pooling[pooling] = by_pooling[self.settings.poolings[0]]
-                else:
-                    by_pooling[pooling] = self._score(embeddings, tap, pooling, folds, photo)
+        poolings = sorted(self.settings.poolings, key=lambda each: each != main_pooling(self.settings.poolings))
+        for tap in counted(embeddings.taps, "taps", len(embeddings.taps)):
+            found: dict[str, dict[str, Scores]] = {}
+            for pooling in poolings:
+                is_a_repeat = found and embeddings.pools_alike(tap)
+                found[pooling] = (
+                    found[poolings[0]] if is_a_repeat else self._score(embeddings, tap, pooling, folds, photo)
+                )
+            scores[tap] = {pooling: found[pooling] for pooling in self.settings.poolings}
         return Probed(
             angle=angle,
             photo=photo,
@@ -98,6 +101,9 @@ class ProbeAnalysis(Analysis):
         features, angle = embeddings.pooled(tap, pooling), embeddings.labels.angle
         splits = fit_splits(features, angle, folds, self.settings.shuffles, self.seed)
         scores = {split: scores_of(probes, angle) for split, probes in splits.items()}
+        if tap in main_taps(embeddings.taps) and pooling == main_pooling(self.settings.poolings):
+            for split in scores.keys() & {"random", "photo"}:
+                scores[split].solutions = list(map(Solution.of, splits[split]))
         if self.period and "random" in scores:
             periodic = periodic_errors(features, embeddings.labels, self.period, self.settings)
             scores["random"].mae_period = float(periodic.errors.mean()) if periodic else None
@@ -112,3 +118,10 @@ class ProbeAnalysis(Analysis):
     @classmethod
     def rows(cls, place: Mapping[str, str], found: Mapping[Role, Probed], seed: int) -> Iterator[Row]:
         return probe_rows(place, found, seed)
+
+
+def probe_path(source: Source, sources: Sources, config: Study) -> str:
+    """Of the result that holds this source's fitted probes."""
+    spec = ProbeAnalysis.plan(source, sources, config)
+    assert spec
+    return spec.path

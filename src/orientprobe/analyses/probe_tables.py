@@ -1,6 +1,6 @@
 """What a probe job finds, and the tables that set each probe beside its controls."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +9,12 @@ import numpy as np
 from orientprobe.analyses.base import PLACE, Row, tap_for
 from orientprobe.angles import from_plane, on_circle, to_plane, wrap
 from orientprobe.config import main_pooling, main_taps
-from orientprobe.probing.bootstrap import FEWEST_UNITS, Estimate, compare, split_estimate, unit_numbers
+from orientprobe.probing.bootstrap import FEWEST_UNITS, Estimate, compare, split_estimate
 from orientprobe.probing.controls import chance_errors
+from orientprobe.probing.fitted import Solved, Weights
 from orientprobe.probing.normality import normality
 from orientprobe.probing.readouts import Curve, r_squared
+from orientprobe.probing.splits import Fold, codes
 from orientprobe.specs import Role
 from orientprobe.storage.results import Array, Result
 
@@ -32,6 +34,19 @@ TABLES = {
 }
 
 
+class Solution(Result):
+    """Of one fold, so that other analyses need not fit it again."""
+
+    intercept: Array
+    dual: Array | None = None
+    weights: tuple[Array, Array, Array] | None = None
+
+    @classmethod
+    def of(cls, probe: Solved) -> "Solution":
+        found = probe.weights and (probe.weights.standardised, probe.weights.scale, probe.weights.mean)
+        return cls(intercept=np.array(probe.intercept), dual=probe.dual, weights=found)
+
+
 class Scores(Result):
     """One split. The arrays run over the test frames of all its folds."""
 
@@ -47,6 +62,7 @@ class Scores(Result):
     mae_period: float | None = None
     curve: Curve | None = None
     reading: Array | None = None
+    solutions: list[Solution] = []  # for a main tap in the main pooling
 
     @cached_property
     def predicted(self) -> np.ndarray:
@@ -66,6 +82,16 @@ class Probed(Result):
         poolings = self.scores[main_taps(self.scores)[0]]
         return poolings[main_pooling(poolings)]
 
+    def solved(self, tap: str, folds: Sequence[Fold]) -> list[Solved]:
+        """The probes of a main tap, on the folds of the paper's split or of held-out photos."""
+        scores, solved = self.scores[tap][main_pooling(self.scores[tap])][folds[0].split], []
+        assert np.array_equal(scores.row, np.concatenate([fold.test for fold in folds]))
+        for fold, each in zip(folds, scores.solutions, strict=True):
+            intercept, points = each.intercept.item(), scores.points[scores.fold == fold.number]
+            weights = each.weights and Weights(*each.weights, intercept)
+            solved.append(Solved(fold=fold, points=points, intercept=intercept, dual=each.dual, weights=weights))
+        return solved
+
     def units(self, split: str, scores: Scores) -> np.ndarray:
         """What is drawn anew in a repeat of this split, and so what the bootstrap resamples."""
         if split == "random":
@@ -76,7 +102,10 @@ class Probed(Result):
         return np.abs(wrap(scores.predicted - self.angle[scores.row]))
 
 
-def probe_rows(place: Mapping[str, str], found: Mapping[Role, Probed], seed: int) -> Iterator[Row]:
+def probe_rows(
+    place: Mapping[str, str], found: Mapping[Role, Probed], seed: int, wanted: Container[str] = TABLES
+) -> Iterator[Row]:
+    """Tables that take long are left out unless they are `wanted`."""
     trained = found["trained"]
     chance = chance_errors(trained.angle)
     for role, probed in found.items():
@@ -88,7 +117,11 @@ def probe_rows(place: Mapping[str, str], found: Mapping[Role, Probed], seed: int
                 scores = {role: each.scores[tap_for(role, tap)][pooling][split] for role, each in found.items()}
                 where = {**place, "tap": tap, "pooling": pooling, "split": split}
                 yield from _split_rows(where, trained, scores, chance, seed)
-                if split == "photo" and tap in main_taps(trained.scores):
+                if (pooling, split) == ("flat", "random") and "normality" in wanted:
+                    for role, each in scores.items():
+                        errors = wrap(each.predicted - trained.angle[each.row])
+                        yield "normality", {**where, "source": role, **normality(errors)}
+                if split == "photo" and tap in main_taps(trained.scores) and "photos" in wanted:
                     yield from _photo_rows(where, trained, scores, seed)
 
 
@@ -125,8 +158,6 @@ def _split_rows(
             harmonic = np.abs(wrap(fitted.harmonic - angle))
             summary |= {"mae_harmonic": harmonic.mean(), "median_harmonic": np.median(harmonic)}
             summary |= fitted.model_dump(include={"alpha_sin", "alpha_cos", "mae_period"})
-            if (where["pooling"], split) == ("flat", "random"):
-                yield "normality", {**where, "source": source, **normality(error)}
         yield "probes", {**where, "source": source, **summary}
     ours = sizes.pop("trained")
     for control, size in (sizes | {"chance": chance}).items():
@@ -156,7 +187,7 @@ def _photo_rows(where: Mapping[str, str], frames: Probed, scores: Mapping[Role, 
         if each.reading is not None:
             (down, across), (cos, sin) = np.indices(each.reading.shape[1:]).reshape(2, -1), each.reading.reshape(2, -1)
             yield "reading_map", {**source, "row": down, "column": across, "cos": cos, "sin": sin}
-    tested, photo = np.unique(frames.photo[row]), unit_numbers(frames.photo[row])
+    tested, photo = np.unique(frames.photo[row]), codes(frames.photo[row])
     counts, names = np.bincount(photo), {"photo": frames.photo_names[tested], "group": frames.group_names[tested]}
     yield (
         "photos",

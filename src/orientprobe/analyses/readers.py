@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
 
 from orientprobe.answers.choices import Choice
 from orientprobe.config import main_pooling, main_taps
-from orientprobe.probing.shares import marks, picks
+from orientprobe.probing.shares import marks, picks, probabilities
 from orientprobe.specs import Role
 from orientprobe.storage.adapters import AdapterFacts
 from orientprobe.storage.choices import Chosen, Reply
@@ -88,7 +87,7 @@ def _of_replies(
     """`runs` has the replies for each seed, frame and order."""
     likelihoods = [[[reply.log_likelihoods for reply in frame] for frame in run] for run in runs]
     said = [[[option_said(question, *each) for each in enumerate(frame)] for frame in run] for run in runs]
-    right, scores = question.right_options(angle[rows]), softmax(np.array(likelihoods), axis=-1)
+    right, scores = question.right_options(angle[rows]), probabilities(np.array(likelihoods))
     return Reader(name, np.array(rows), scores, right, question.angles, question, np.array(said))
 
 

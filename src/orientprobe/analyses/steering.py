@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 
 from orientprobe.analyses.base import PLACE, Analysis, Row, Source, Sources, paper_split
+from orientprobe.analyses.probe import probe_path
+from orientprobe.analyses.probe_tables import Probed
 from orientprobe.config import Probe, Study
 from orientprobe.costs import analysis_cost
-from orientprobe.probing.probe import fit_folds
+from orientprobe.keys import Unkeyed
 from orientprobe.probing.splits import numbered, photo_folds, random_fold
 from orientprobe.probing.steering import Steered, SteeredPair, Steps, steering_effect, steering_plan
 from orientprobe.storage.embeddings import Embeddings
@@ -28,12 +30,18 @@ class Directions(Analysis):
     seed: int
     tap: str
     pairs: int
+    probes: Unkeyed[str]
     groups: dict[str, str] = {}
+
+    @property
+    def borrowed(self) -> str:
+        return self.probes
 
     @classmethod
     def plan(cls, source: Source, sources: Sources, config: Study) -> Self | None:
         place, steering, folds = source.place, config.steering, config.probe.photo_folds
-        if place.role != "trained" or place.turned_back or place.set not in config.models[place.model].steer:
+        model = config.models.get(place.model)
+        if place.role != "trained" or place.turned_back or not (model and place.set in model.steer):
             return None
         width = source.width(steering.tap, "flat") if source.shapes else 0
         return cls(
@@ -42,6 +50,7 @@ class Directions(Analysis):
             seed=config.seed,
             tap=steering.tap,
             pairs=steering.pairs,
+            probes=probe_path(source, sources, config),
             groups=source.recipe.groups(),
             cost=analysis_cost(source.recipe.frames, [width], 2 * folds, held_bytes=100 + 80 * folds),
         )
@@ -49,7 +58,9 @@ class Directions(Analysis):
     def run(self, embeddings: Embeddings, results: Path) -> Steps:
         labels, features = embeddings.labels, embeddings.features[self.tap]
         folds = photo_folds(labels.angle, numbered(labels.photo, self.groups)[2], self.settings)
-        probes = fit_folds(features, labels.angle, folds or [random_fold(labels.angle, labels.photo, self.settings)])
+        probes = Probed.load(results / self.probes).solved(
+            self.tap, folds or [random_fold(labels.angle, labels.photo, self.settings)]
+        )
         return steering_plan(features, labels, probes, self.pairs, self.seed)
 
 

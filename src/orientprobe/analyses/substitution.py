@@ -7,11 +7,14 @@ from typing import Self
 import numpy as np
 
 from orientprobe.analyses.base import PLACE, Analysis, Row, Source, Sources, paper_split, tap_for
+from orientprobe.analyses.probe import probe_path
+from orientprobe.analyses.probe_tables import Probed
 from orientprobe.angles import wrap
 from orientprobe.config import Probe, Study, main_taps
 from orientprobe.costs import analysis_cost
 from orientprobe.errors import StudyError
-from orientprobe.probing.probe import fit_folds, primal_weights
+from orientprobe.keys import Unkeyed
+from orientprobe.probing.probe import primal_weights
 from orientprobe.probing.splits import random_fold, random_test_rows, substitution_frames
 from orientprobe.probing.substitution import Curve, Refit, refit_errors, substitution_curves
 from orientprobe.specs import Role
@@ -43,6 +46,11 @@ class Substitution(Analysis):
     seed: int
     anchor_row: int
     target_rows: list[int]
+    probes: Unkeyed[str]
+
+    @property
+    def borrowed(self) -> str:
+        return self.probes
 
     @classmethod
     def plan(cls, source: Source, sources: Sources, config: Study) -> Self | None:
@@ -61,15 +69,17 @@ class Substitution(Analysis):
             seed=config.seed,
             anchor_row=anchor,
             target_rows=targets,
-            cost=analysis_cost(source.recipe.frames, source.main_widths, 3, held_bytes=250),
+            probes=probe_path(source, sources, config),
+            cost=analysis_cost(source.recipe.frames, source.main_widths, 2, held_bytes=250),
         )
 
     def run(self, embeddings: Embeddings, results: Path) -> Substituted:
         angle, by_tap = embeddings.labels.angle, {}
         fold = random_fold(angle, embeddings.labels.photo, self.settings)
+        probed = Probed.load(results / self.probes)
         for tap in main_taps(embeddings.taps):
             features = embeddings.features[tap]
-            weights = primal_weights(features, fit_folds(features, angle, [fold])[0])
+            weights = primal_weights(features, probed.solved(tap, [fold])[0])
             targets = {angle[row]: features[row] for row in self.target_rows}
             by_tap[tap] = TapSubstituted(
                 features=features.shape[1],

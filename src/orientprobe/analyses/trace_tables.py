@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from scipy.special import softmax
 
 from orientprobe.analyses.base import PLACE, Row
 from orientprobe.analyses.pairs import LEVEL
 from orientprobe.analyses.readers import Classified
 from orientprobe.probing.bootstrap import Estimate, holm
-from orientprobe.probing.shares import CONTRASTS, over_photos
+from orientprobe.probing.shares import CONTRASTS, over_photos, probabilities
 from orientprobe.storage.choices import Traced
 
 _WITH_INTERVALS = ("evidence", "effect", "control", "difference", "share", "moved", "control_moved")
@@ -29,8 +28,8 @@ def trace_rows(place: Mapping[str, str], traced: Traced, labels: Classified) -> 
     likelihoods, frames = np.array([frame.log_likelihoods for frame in traced.frames]), np.arange(len(rows))
     own, other = (traced.question.right_options(labels.angle[each]) for each in (rows, donors))
     margins = likelihoods[frames, :, own] - likelihoods[frames, :, other]
-    probabilities = softmax(likelihoods, axis=2)
-    moved = np.abs(probabilities - probabilities[:, :1]).sum(axis=2) / 2
+    shares = probabilities(likelihoods)
+    moved = np.abs(shares - shares[:, :1]).sum(axis=2) / 2
     contrasts = {"all": np.ones(len(rows), bool)}
     for name in ("flip", "direction"):
         contrasts[name] = np.isin(labels.angle[rows], CONTRASTS[name]) & np.isin(labels.angle[donors], CONTRASTS[name])

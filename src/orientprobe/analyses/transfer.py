@@ -7,10 +7,13 @@ from typing import Self
 import numpy as np
 
 from orientprobe.analyses.base import Analysis, Row, Source, Sources, open_stored, paper_split, tap_for
+from orientprobe.analyses.probe import probe_path
+from orientprobe.analyses.probe_tables import Probed
 from orientprobe.angles import wrap
 from orientprobe.config import Probe, Study, main_taps
 from orientprobe.costs import probe_cost
 from orientprobe.errors import StudyError
+from orientprobe.keys import Unkeyed
 from orientprobe.probing.splits import fold_numbers, numbered, photo_folds, random_fold, random_test_rows, unseen_rows
 from orientprobe.probing.transfer import Transfer, Transferred
 from orientprobe.specs import Role, Stored
@@ -39,11 +42,16 @@ class TransferAnalysis(Analysis):
     settings: Probe
     tests: list[Stored]
     periods: dict[str, int | None]  # of each set's pattern
+    probes: Unkeyed[str]
     pooling: str = "flat"
     many_photos: bool = False
     groups: dict[str, str] = {}
     # If photos are held out: for each set and each of its photos, the training set's photos that it is related to.
     relatives: dict[str, dict[str, list[str]]] = {}
+
+    @property
+    def borrowed(self) -> str:
+        return self.probes
 
     @property
     def inputs(self) -> list[Stored]:
@@ -71,6 +79,7 @@ class TransferAnalysis(Analysis):
             settings=paper_split(config.probe).model_copy(update={"photo_folds": folds} if by_photo else {}),
             tests=[test.stored for test in tests],
             periods={each.place.set: each.recipe.period for each in (source, *tests)},
+            probes=probe_path(source, sources, config),
             pooling=source.pooling,
             many_photos=source.protocol.many_photos,
             groups=source.recipe.groups(),
@@ -94,9 +103,10 @@ class TransferAnalysis(Analysis):
             return np.where(np.isin(np.arange(len(test.angle)), unseen), 0, -1)
 
         by_tap: dict[str, dict[str, Transferred]] = {}
+        probed = Probed.load(results / self.probes)
         for tap in main_taps(embeddings.taps):
             period = self.periods[self.features.place.set]
-            transfer = Transfer(embeddings.pooled(tap, self.pooling), labels, folds, period)
+            transfer = Transfer(embeddings.pooled(tap, self.pooling), labels, probed.solved(tap, folds), period)
             by_set = by_tap[tap] = {}
             for stored in self.inputs:
                 with open_stored(stored, results) as test:
@@ -154,7 +164,9 @@ def _check_pair(train: Source, test: Source, settings: Probe, by_photo: bool) ->
             f"transfer: {names[0]} is probed on '{train.pooling}' features, and {names[1]} has none. "
             f"Set 'pooling: [mean, grid2]' under 'probe', so that both have the same."
         )
-    for tap in main_taps(train.shapes) if test.shapes and train.pooling == "flat" else ():
+    for tap in main_taps(train.shapes) if test.shapes else ():
+        if train.pooling != "flat" and train.shapes[tap][-1] == test.shapes[tap][-1]:
+            continue
         first, second = (" × ".join(map(str, each.shapes[tap])) for each in (train, test))
         if first != second:
             raise StudyError(

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch.utils.data import DataLoader
-from tqdm import tqdm
 
 from orientprobe.config import MANY_PHOTOS
 from orientprobe.errors import StudyError
@@ -16,6 +15,7 @@ from orientprobe.hardware import threads
 from orientprobe.models.device import Batches, if_it_fits
 from orientprobe.models.runner import Images, Pixels, Runner
 from orientprobe.parallel import ahead
+from orientprobe.progress import counted
 from orientprobe.stimuli.frames import Frames
 
 Result = TypeVar("Result")
@@ -105,7 +105,7 @@ class Feed:
         by_photo = self.runner.setup.images == 2 and (photos < MANY_PHOTOS or len(self.frames) >= size * photos)
         in_processes = self._on_gpu and len(rows) >= FRAMES_WORTH_PROCESSES
         stream = self._prepare_in_processes(rows) if in_processes else ahead(self.prepare, rows, depth=2 * size)
-        stream = iter(tqdm(stream, total=len(rows), unit="frame", mininterval=10, delay=10))
+        stream = counted(stream, "frames", len(rows))
         batches = Batches(size)
         for first_row, group in groupby(stream, key=lambda frame: self.frames.first_row(frame.row) if by_photo else 0):
             self.prime(first_row)

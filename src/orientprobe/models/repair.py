@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from tqdm import tqdm
 
 from orientprobe.errors import StudyError
 from orientprobe.files import fingerprint, partial_path, partials, write_bytes
@@ -22,6 +21,7 @@ from orientprobe.models.language import Prompt, finite, log_probabilities
 from orientprobe.models.loading import four_bit_layers, keep_unpacked
 from orientprobe.models.runner import Runner
 from orientprobe.models.stored_tokens import StoredTokens
+from orientprobe.progress import counted
 from orientprobe.storage.adapters import AdapterFacts, Epoch, adapter_bytes, read_adapter
 from orientprobe.storage.embeddings import Embeddings
 
@@ -136,17 +136,17 @@ class Training:
         spec, saved_at = self.spec, time.monotonic()
         an_epoch = math.ceil(len(spec.train) / STEP_FRAMES)
         steps = spec.epochs * an_epoch
-        with tqdm(total=steps, initial=self.facts.steps, unit="step", mininterval=10, delay=10) as progress:
-            for epoch in range(len(self.facts.epochs) + 1, spec.epochs + 1):
-                for lesson, rows in self._steps(spec.train, epoch)[len(self.losses) :]:
-                    rate = spec.learning_rate * learning_rate_share(self.facts.steps, steps)
-                    self.losses.append(self._learn(lesson, rows, rate))
-                    self.facts.steps += 1
-                    progress.update()
-                    if time.monotonic() - saved_at >= SAVE_SECONDS:
-                        self._save_state()
-                        saved_at = time.monotonic()
-                self._end_epoch(epoch)
+        epochs = range(len(self.facts.epochs) + 1, spec.epochs + 1)
+        for epoch in counted(epochs, "epochs", len(epochs)):
+            remaining = self._steps(spec.train, epoch)[len(self.losses) :]
+            for lesson, rows in counted(remaining, "steps", len(remaining)):
+                rate = spec.learning_rate * learning_rate_share(self.facts.steps, steps)
+                self.losses.append(self._learn(lesson, rows, rate))
+                self.facts.steps += 1
+                if time.monotonic() - saved_at >= SAVE_SECONDS:
+                    self._save_state()
+                    saved_at = time.monotonic()
+            self._end_epoch(epoch)
         write_bytes(self.path, adapter_bytes(self.facts, self.best))
 
     def _save_state(self) -> None:

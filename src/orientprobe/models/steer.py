@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from orientprobe.answers.forms import Form, angle_form
 from orientprobe.models.batching import Feed
@@ -15,6 +14,7 @@ from orientprobe.models.language import Reading
 from orientprobe.models.runner import Images, Runner
 from orientprobe.models.taps import Tap, resolve_taps
 from orientprobe.probing.steering import SteeredPair, Steps
+from orientprobe.progress import counted
 from orientprobe.stimuli.frames import Frames
 
 FORM_TOKENS = 64  # of the model's own answer, in which to look for the angle that it names
@@ -46,7 +46,7 @@ def steer(
     def log_odds(images: Images, given: torch.Tensor, form: Form) -> float:
         return if_it_fits(lambda: likelihoods_with(runner, images, taps[tap_name], given, form).diff().item())
 
-    for (fold, row, other), amounts in zip(tqdm(plan.pairs, unit="pair", mininterval=10), plan.amounts, strict=True):
+    for (fold, row, other), amounts in zip(counted(plan.pairs, "pairs", len(plan.pairs)), plan.amounts, strict=True):
         feed.prime(row)
         images = feed.prepare(row).images
         own, swapped = features(images), features(feed.prepare(other).images)

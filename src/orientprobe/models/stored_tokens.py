@@ -5,12 +5,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from orientprobe.config import ASK_BATCH
 from orientprobe.models.device import Batches
 from orientprobe.models.language import Prompt, read_start
 from orientprobe.models.runner import Runner
+from orientprobe.progress import counted
 from orientprobe.storage.embeddings import TOKENS, Embeddings
 
 Result = TypeVar("Result")
@@ -52,5 +52,4 @@ class StoredTokens:
         self, items: Sequence[Any], size: int | None, prompt: Prompt, work: Callable[[list[Any]], Result]
     ) -> Iterator[Result]:
         size = size or max(ASK_BATCH[self.runner.device.type], SHORT_PROMPTS_TOKENS // len(prompt.ids))
-        shown = tqdm(items, unit="frame", mininterval=10, delay=10)
-        return (result for _, result in Batches(size).run(shown, work))
+        return (result for _, result in Batches(size).run(counted(items, "frames", len(items)), work))

@@ -4,13 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtr, stdtrit
+
+from orientprobe.probing.splits import codes
 
 RESAMPLES = 2000
 MOST_RESAMPLED = 500  # units. Beyond, the formula that the bootstrap converges to is used
 FEWEST_UNITS = {"random": 5, "photo": 10}
 # A test photo of one fold trains the others. Where features are noise, each pair of photos then counts twice.
 WIDENING = {"random": 1.0, "photo": np.sqrt(2)}
+
+
+def t_quantile(units: int) -> float:
+    """For a 95% interval."""
+    from scipy.special import stdtrit  # here, since most jobs import this file and need no interval
+
+    return float(stdtrit(units - 1, 0.975))
 
 
 class Estimate(NamedTuple):
@@ -20,7 +28,7 @@ class Estimate(NamedTuple):
 
     @property
     def reach(self) -> float:
-        return float(stdtrit(self.units - 1, 0.975) * self.error) + 1e-9  # equal scores stay equal despite rounding
+        return t_quantile(self.units) * self.error + 1e-9  # equal scores stay equal despite rounding
 
     @property
     def low(self) -> float:
@@ -32,6 +40,8 @@ class Estimate(NamedTuple):
 
     @property
     def p_value(self) -> float:
+        from scipy.special import stdtr
+
         return float(2 * stdtr(self.units - 1, -max(abs(self.mean) - 1e-9, 0) / (self.error + 1e-300)))
 
     @property
@@ -42,16 +52,12 @@ class Estimate(NamedTuple):
         return "better" if self.high < 0 else "worse" if self.low > 0 else "indistinguishable"
 
 
-def unit_numbers(units: ArrayLike) -> np.ndarray:
-    return np.unique(np.asarray(units), return_inverse=True)[1]
-
-
 def estimate(values: ArrayLike, units: ArrayLike, seed: int = 0, resample: bool = True) -> Estimate:
     """The mean and its 95% interval, resampling whole units, such as angles or photos.
 
     The interval is the bootstrap's standard error times Student's t. Percentiles would be far too narrow with few.
     """
-    unit_of = unit_numbers(units)
+    unit_of = codes(np.asarray(units))
     sums, sizes = np.bincount(unit_of, np.asarray(values, dtype=float)), np.bincount(unit_of)
     mean, count = float(sums.sum() / sizes.sum()), len(sizes)
     if count < 2:
@@ -67,7 +73,7 @@ def estimate(values: ArrayLike, units: ArrayLike, seed: int = 0, resample: bool 
 def split_estimate(values: ArrayLike, units: ArrayLike, split: str, seed: int = 0, resample: bool = True) -> Estimate:
     """For errors on a split's test frames. Arcs get no interval: they are few, and share most of their training."""
     found = estimate(values, units, seed, resample)
-    sizes = np.bincount(unit_numbers(units))
+    sizes = np.unique(np.asarray(units), return_counts=True)[1]
     effective = sizes.sum() ** 2 / np.square(sizes, dtype=float).sum()  # fewer, if some hold most of the frames
     if split not in FEWEST_UNITS or effective < FEWEST_UNITS[split] - 1e-9:
         return found._replace(error=np.nan)

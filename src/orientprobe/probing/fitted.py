@@ -42,21 +42,25 @@ class Weights:
         return parts.view(complex)[:, 0] + self.intercept
 
 
-@dataclass(frozen=True)
-class Probe:
-    """Arrays over test rows follow the order of `fold.test`."""
+@dataclass(frozen=True, kw_only=True)
+class Solved:
+    """All that the probe's weights follow from. Arrays over test rows follow the order of `fold.test`."""
 
     fold: Fold
     points: np.ndarray  # [test] predicted cos + i sin
+    intercept: complex
+    dual: np.ndarray | None = None  # [train] complex, like `points`, from the dual solver
+    weights: Weights | None = None  # from the primal solver
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe(Solved):
     doubled: np.ndarray  # [test] predicted cos 2θ + i sin 2θ
     errors: np.ndarray  # [test] predicted − true, within ±180°
     alpha_sin: float
     alpha_cos: float
-    intercept: complex
     shuffled: np.ndarray  # [shuffles, test] predicted angles after shuffling the training labels
     most_alike: np.ndarray  # [test] the training row with the closest features
-    dual: np.ndarray | None = None  # [train] complex, like `points`, from the dual solver
-    weights: Weights | None = None  # from the primal solver
 
     @property
     def predicted(self) -> np.ndarray:

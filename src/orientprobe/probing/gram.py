@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from orientprobe.hardware import threads
+from orientprobe.progress import counted
 from orientprobe.storage.features import CHUNK_COLUMNS, as_floats, read_stored
 
 Result = TypeVar("Result")
@@ -34,7 +35,8 @@ def scan(features: Any, consume: Callable[[Blocks], Result]) -> list[Result]:
     count = min(workers(frames), len(starts))
 
     def blocks(worker: int) -> Blocks:
-        for start in starts[worker::count]:
+        own = starts[worker::count]
+        for start in own if worker else counted(own, "blocks of features", len(own)):
             stored = read_stored(features, columns=slice(start, start + slab))
             for offset in range(0, stored.shape[1], width):
                 block = stored[:, offset : offset + width]

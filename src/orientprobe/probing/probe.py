@@ -5,52 +5,20 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from orientprobe.angles import from_plane, on_circle, to_plane, wrap
-from orientprobe.config import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH, solves_in_primal
-from orientprobe.config import Probe as ProbeSettings
+from orientprobe.angles import from_plane, to_plane, wrap
+from orientprobe.config import solves_in_primal
 from orientprobe.errors import StudyError
-from orientprobe.probing.fitted import Probe, Weights
+from orientprobe.probing.fitted import Probe, Solved, Weights
 from orientprobe.probing.gram import Blocks, Standardiser, block_width, gram_matrices, scan, workers
 from orientprobe.probing.primal import fit_primal
 from orientprobe.probing.ridge import Ridge
-from orientprobe.probing.splits import Fold, random_test_rows
-from orientprobe.storage.features import as_floats, as_matrix
+from orientprobe.probing.splits import Fold
+from orientprobe.storage.features import as_floats
 
 NOT_FINITE = "The features hold NaN or infinity. Compute them again, in float32 if need be."
 GRAM_BYTES = 2**29  # folds beyond this wait for another pass
 ROUNDING_LIMIT = 0.003  # degrees, as a standard deviation, that float32 may cost a prediction
-
-
-def fit_probe(features: Any, angles: ArrayLike, test: ArrayLike | None = None) -> Probe:
-    """Train on all rows but `test`, and predict those.
-
-    features: any 2-D array or h5py dataset, [frames, features].
-    angles: degrees, one a frame.
-    test: row numbers or a mask. The default is the paper's split.
-    """
-    features = as_matrix(features)
-    labels = np.asarray(angles, dtype=float)
-    if len(features.shape) != 2 or labels.shape != features.shape[:1] or not features.shape[1]:
-        raise StudyError(
-            f"features is {features.shape} and angles {labels.shape}. Give [frames, features] and [frames]."
-        )
-    if not np.isfinite(labels).all():
-        raise StudyError("angles holds NaN or infinity. Drop those frames.")
-    if len(labels) > MAX_FLAT_FRAMES and features.shape[1] > MAX_POOLED_WIDTH:
-        raise StudyError(
-            f"More than {MAX_FLAT_FRAMES:,} frames may have at most {MAX_POOLED_WIDTH:,} features. Average the tokens."
-        )
-    every = np.arange(len(labels))
-    try:
-        rows = random_test_rows(labels, ProbeSettings()) if test is None else np.atleast_1d(every[np.asarray(test)])
-    except IndexError:
-        raise StudyError(f"test must hold one or more row numbers below {len(labels)}, or be a mask.") from None
-    train = np.setdiff1d(every, rows)
-    if len(np.unique(on_circle(labels[train]))) < 3:
-        raise StudyError("Fewer than 3 distinct angles are left to train on. Add frames, or test on fewer.")
-    return fit_folds(features, labels, [Fold("given", train, rows, groups=train)])[0]
 
 
 def fit_folds(
@@ -125,7 +93,7 @@ def _solve(gram: np.ndarray, angles: np.ndarray, fold: Fold, shuffles: int, seed
     )
 
 
-def primal_weights(features: Any, probe: Probe) -> Weights:
+def primal_weights(features: Any, probe: Solved) -> Weights:
     """A second pass, for the analyses that need a weight for each feature."""
     if probe.weights:
         return probe.weights

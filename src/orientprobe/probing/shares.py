@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import stdtrit
-from scipy.stats import rankdata
+from numpy.typing import ArrayLike
 
-from orientprobe.probing.bootstrap import WIDENING, Estimate, split_estimate
+from orientprobe.probing.bootstrap import WIDENING, Estimate, split_estimate, t_quantile
 
 # Each is a choice between two sides, on the frames of either.
 CONTRASTS = {"axis": ((0, 180), (90, 270)), "flip": ((0,), (180,)), "direction": ((90,), (270,))}
+
+
+def probabilities(log_likelihoods: ArrayLike) -> np.ndarray:
+    """Among the options along the last axis."""
+    given = np.asarray(log_likelihoods)
+    return np.exp(given - np.logaddexp.reduce(given, axis=-1, keepdims=True))
 
 
 def picks(scores: np.ndarray) -> np.ndarray:
@@ -34,9 +39,12 @@ def marks(scores: np.ndarray, right: np.ndarray, angles: Sequence[float]) -> dic
 
 def auc_values(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
     """One value a frame, whose mean is the AUC, and whose spread over photos is its sampling error (DeLong's)."""
-    values, ranks = np.empty(len(scores)), rankdata(scores)
+    values = np.empty(len(scores))
     for side in (positive, ~positive):
-        below = (ranks[side] - rankdata(scores[side])) / (~side).sum()
+        others = np.sort(scores[~side])
+        below = (others.searchsorted(scores[side], "left") + others.searchsorted(scores[side], "right")) / (
+            2 * len(others)
+        )
         placement = below if side is positive else 1 - below
         values[side] = placement.mean() + (placement - placement.mean()) / side.mean()
     return values
@@ -70,6 +78,6 @@ def share_interval(found: Estimate) -> tuple[float, float]:
     if 0 < share < 1 and found.error < 1e-12:
         return share, share
     trials = share * (1 - share) / found.error**2 if 0 < share < 1 else found.units
-    pull = stdtrit(found.units - 1, 0.975) ** 2 / trials
+    pull = t_quantile(found.units) ** 2 / trials
     reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
     return float((share + pull / 2 - reach) / (1 + pull)), float((share + pull / 2 + reach) / (1 + pull))

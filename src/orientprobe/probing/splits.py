@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from orientprobe.angles import covered_arc, on_circle, wrap
+from orientprobe.config import MANY_PHOTOS, Substitution
 from orientprobe.config import Probe as ProbeSettings
-from orientprobe.config import Substitution
 from orientprobe.errors import StudyError
 from orientprobe.protocol import Protocol
 
@@ -30,17 +30,17 @@ class Fold:
     def inner_parts(self, seed: int) -> np.ndarray:
         if self.parts is not None:
             return self.parts
-        groups = _codes(self.groups)
+        groups = codes(self.groups)
         return np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % INNER_PARTS
 
 
-def _codes(*columns: np.ndarray) -> np.ndarray:
-    """One integer for each distinct combination of the columns."""
-    codes = np.zeros(len(columns[0]), int)
-    for column in columns:
+def codes(*columns: np.ndarray) -> np.ndarray:
+    """One integer for each distinct combination of the columns, counting from 0 in their sorted order."""
+    combined = np.unique(columns[0], return_inverse=True)[1]
+    for column in columns[1:]:
         distinct, number = np.unique(column, return_inverse=True)
-        codes = codes * len(distinct) + number
-    return np.unique(codes, return_inverse=True)[1]
+        combined = np.unique(combined * len(distinct) + number, return_inverse=True)[1]
+    return combined
 
 
 def random_test_rows(angle: np.ndarray, settings: ProbeSettings) -> np.ndarray:
@@ -54,10 +54,23 @@ def random_test_rows(angle: np.ndarray, settings: ProbeSettings) -> np.ndarray:
 def random_fold(angle: np.ndarray, photo: np.ndarray, settings: ProbeSettings) -> Fold:
     test = random_test_rows(angle, settings)
     train = np.setdiff1d(np.arange(len(angle)), test)
-    groups = _codes(photo[train], on_circle(angle[train]))
+    groups = codes(photo[train], on_circle(angle[train]))
     if settings.cv:
         groups = np.random.RandomState(settings.seed).permutation(groups.max() + 1)[groups] % settings.cv
     return Fold("random", train, test, groups)
+
+
+def given_fold(angle: np.ndarray, train: np.ndarray, test: np.ndarray, group: np.ndarray | None) -> Fold:
+    """A caller's own split. If it is one of the default folds of photos, it is that very fold."""
+    if group is None:
+        return Fold("given", train, test, groups=train)
+    many_photos = codes(group).max() + 1 >= MANY_PHOTOS
+    for fold in photo_folds(angle, group, ProbeSettings(), many_photos):
+        if np.array_equal(fold.train, train):
+            return replace(fold, test=test)
+    if not np.ptp(groups := codes(group[train])):
+        raise StudyError("groups: all training rows are of one group, so none can be left out. Give several.")
+    return Fold("given", train, test, groups, many_photos=many_photos)
 
 
 def arc_folds(angle: np.ndarray, photo: np.ndarray, width: float) -> list[Fold]:
@@ -83,23 +96,23 @@ def arc_folds(angle: np.ndarray, photo: np.ndarray, width: float) -> list[Fold]:
 
 
 def _blocks(photo: np.ndarray, block: np.ndarray, position: np.ndarray) -> np.ndarray:
-    groups = _codes(photo, block)
-    return groups if groups.max() else _codes(position)
+    groups = codes(photo, block)
+    return groups if groups.max() else codes(position)
 
 
 def fold_numbers(group: np.ndarray, settings: ProbeSettings) -> np.ndarray:
     """For each frame, the fold that tests its group."""
-    groups = _codes(group)
+    groups = codes(group)
     return np.random.RandomState(settings.seed).permutation(groups.max() + 1)[groups] % settings.photo_folds
 
 
 def photo_folds(angle: np.ndarray, group: np.ndarray, settings: ProbeSettings, many_photos: bool = False) -> list[Fold]:
     """Each group of photos is tested once, by a probe that never saw it."""
-    codes, fold_of, folds = _codes(group), fold_numbers(group, settings), []
+    numbers, fold_of, folds = codes(group), fold_numbers(group, settings), []
     count = fold_of.max() + 1
     for number in range(count if count > 1 else 0):
         train, test = np.flatnonzero(fold_of != number), np.flatnonzero(fold_of == number)
-        groups = codes[train]
+        groups = numbers[train]
         if not np.ptp(groups):
             groups = _blocks(groups, on_circle(angle[train]) // 30, on_circle(angle[train]))
         parts = (fold_of[train] - number - 1) % count % INNER_PARTS if count > 2 else None
@@ -119,7 +132,7 @@ def numbered(photo: np.ndarray, groups: Mapping[str, str]) -> tuple[np.ndarray, 
     names = sorted(set(photo.tolist()))
     place = {name: index for index, name in enumerate(names)}
     number = np.array([place[name] for name in photo.tolist()])
-    return np.array(names), number, _codes(np.array([groups.get(name, name) for name in names]))[number]
+    return np.array(names), number, codes(np.array([groups.get(name, name) for name in names]))[number]
 
 
 def unseen_rows(trained_angles: np.ndarray, angles: np.ndarray) -> np.ndarray:

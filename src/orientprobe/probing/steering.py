@@ -7,7 +7,7 @@ import numpy as np
 
 from orientprobe.angles import to_plane, wrap
 from orientprobe.probing.bootstrap import estimate
-from orientprobe.probing.fitted import Probe
+from orientprobe.probing.fitted import Solved
 from orientprobe.probing.probe import primal_weights
 from orientprobe.storage.embeddings import Labels
 from orientprobe.storage.results import Array, Result
@@ -47,7 +47,7 @@ class Steered(Result):
     settings: str = ""  # the job's key. 0.1.0 stored none
 
 
-def choose_pairs(labels: Labels, probes: Sequence[Probe], count: int, seed: int) -> list[tuple[int, int, int]]:
+def choose_pairs(labels: Labels, probes: Sequence[Solved], count: int, seed: int) -> list[tuple[int, int, int]]:
     """(fold, row, other row): a test frame, and a frame of the same photo a quarter turn away."""
     random = np.random.default_rng(seed)
     tested = [(index, int(row)) for index, probe in enumerate(probes) for row in probe.fold.test]
@@ -61,7 +61,7 @@ def choose_pairs(labels: Labels, probes: Sequence[Probe], count: int, seed: int)
     return pairs
 
 
-def steering_plan(features: Any, labels: Labels, probes: Sequence[Probe], count: int, seed: int) -> Steps:
+def steering_plan(features: Any, labels: Labels, probes: Sequence[Solved], count: int, seed: int) -> Steps:
     pairs = choose_pairs(labels, probes, count, seed)
     directions, deviations, inverses = [], [], []
     for probe in probes:

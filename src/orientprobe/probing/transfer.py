@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from orientprobe.angles import from_plane
-from orientprobe.probing.fitted import Weights
+from orientprobe.probing.fitted import Solved, Weights
 from orientprobe.probing.probe import fit_folds, primal_weights
-from orientprobe.probing.splits import Fold
 from orientprobe.storage.embeddings import Labels
 from orientprobe.storage.results import Array, Result
 
@@ -28,12 +27,16 @@ class Transfer:
     There is one of each for each fold.
     """
 
-    def __init__(self, features: Any, labels: Labels, folds: Sequence[Fold], period: float | None = None) -> None:
+    def __init__(self, features: Any, labels: Labels, solved: Sequence[Solved], period: float | None = None) -> None:
+        """`solved` has the probes for the label."""
+
         def fit(angles: np.ndarray) -> list[Weights]:
-            return [primal_weights(features, probe) for probe in fit_folds(features, angles, folds)]
+            return [
+                primal_weights(features, probe) for probe in fit_folds(features, angles, [each.fold for each in solved])
+            ]
 
         self.stretch = 360 / (period or 360)
-        self.for_label = fit(labels.angle)
+        self.for_label = [primal_weights(features, each) for each in solved]
         self.for_period = fit(labels.angle * self.stretch) if period else self.for_label
         self.for_foreground = self.for_label
         if not np.array_equal(labels.foreground_angle, labels.angle):

@@ -5,8 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from orientprobe.config import main_pooling, main_taps
-from orientprobe.report.style import Tables, set_label, where
+from orientprobe.report.rows import Tables, main_choices, set_label, where
 
 MOST_CASES = 4
 REPAIRS = ("layout", "projector", "llm")
@@ -14,17 +13,7 @@ RELATIONS = {
     "better": "above",
     "worse": "below",
     "indistinguishable": "not clearly different from",
-    "untested": "too few photos to compare with",
 }
-
-
-def main_choices(choices: pd.DataFrame) -> pd.DataFrame:
-    """Of one model on one set, without the sweep of taps and poolings."""
-    if (probes := where(choices, reader="probe")).empty:
-        return choices
-    tap = main_taps(set(probes.tap))[0]
-    pooling = main_pooling(where(probes, tap=tap).pooling)
-    return choices[~choices.reader.isin(["probe", "untrained"]) | (choices.tap == tap) & (choices.pooling == pooling)]
 
 
 def share(row: Any, score: str = "accuracy") -> str:
@@ -34,10 +23,12 @@ def share(row: Any, score: str = "accuracy") -> str:
 
 def _relation(pairs: pd.DataFrame, **values: str) -> str | None:
     found = where(pairs, **values)
-    return RELATIONS[found.verdict.iloc[0]] if len(found) else None
+    return RELATIONS.get(found.verdict.iloc[0]) if len(found) else None
 
 
 def choice_findings(tables: Tables) -> Iterator[tuple[str, str]]:
+    """Each model's answer and its first repair come before the other repairs."""
+    later = []
     for (model, name, scale), choices in list(tables["choices"].groupby(["model", "set", "scale"]))[:MOST_CASES]:
         place, choices = {"model": model, "set": name, "scale": scale}, main_choices(choices)
         pairs, subject = where(tables["choice_pairs"], **place), f"On {set_label(name, scale)}, {model}"
@@ -45,9 +36,11 @@ def choice_findings(tables: Tables) -> Iterator[tuple[str, str]]:
             yield "choices", _answer(subject, where(choices, frames="all"), where(pairs, frames="all"))
         if len(tested := where(choices, frames="repair_test")):
             taught = where(tables["training"], **place).trained_on.iloc[0].split()
-            yield from _repairs(tested, where(pairs, frames="repair_test"), taught, where(tables["harm"], **place))
-    traces = where(tables["trace"], test="shuffle", contrast="all")
-    for _, row in traces.head(MOST_CASES).iterrows():
+            repairs = list(_repairs(tested, where(pairs, frames="repair_test"), taught, where(tables["harm"], **place)))
+            yield from repairs[:1]
+            later += repairs[1:]
+    yield from later
+    for _, row in where(tables["trace"], test="shuffle", contrast="all").head(MOST_CASES).iterrows():
         yield "trace", _shuffle(row)
 
 
@@ -59,7 +52,8 @@ def _answer(subject: str, choices: pd.DataFrame, pairs: pd.DataFrame) -> str:
     if len(probes := where(choices, reader="probe")):
         probe = probes.iloc[0]
         relation = _relation(pairs, score="accuracy", reader="probe", other_question=best.question)
-        text += f" A probe on its {probe.tap} scores {share(probe)} on the same frames, {relation} the answer."
+        text += f" A probe on its {probe.tap} scores {share(probe)} on the same frames"
+        text += f", which is {relation} the answer." if relation else ". There are too few photos to compare them."
     return text
 
 
@@ -71,7 +65,7 @@ def _repairs(
         if (trained := rows[rows.question.isin(taught)]).empty:
             continue
         row = trained.iloc[0]
-        text = f"After the {kind} repair, it scores {share(row)} on held-out photos"
+        text = f"After the {kind} repair, {row.model} scores {share(row)} on held-out photos"
         own = where(pairs, reader=kind, question=row.question, score="accuracy")
         relations = [
             f"{relation} {name}"

@@ -6,35 +6,27 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from orientprobe.report.style import CHANCE, COLOURS, GUIDE, SOURCES, add_legend, depth_of, grid, marks, panels
+from orientprobe.report.probe_plots import depth_ticks
+from orientprobe.report.rows import depth_of
+from orientprobe.report.style import CHANCE, COLOURS, GUIDE, add_legend, fitted, labelled_rows, marks, panels
 
-SCORE_TITLES = {
-    "accuracy": "All options",
-    "axis": "Axis: 0° or 180° against 90° or 270°",
-    "flip": "Flip: 0° against 180°",
-    "direction": "Direction: 90° against 270°",
-}
+SCORE_TITLES = {"accuracy": "All angles", "direction": "90° or 270°", "flip": "0° or 180°", "axis": "Which axis"}
 READERS = {
-    "no_image": "answer with no image",
+    "no_image": "no image",
     "answer": "answer",
-    "pixels": "probe on raw pixels",
-    "untrained": "probe on the untrained twin",
+    "pixels": "probe on pixels",
+    "untrained": "probe on the twin",
     "probe": "probe",
 }
 for _kind in ("projector", "llm", "layout"):
     READERS |= {
         _kind: f"{_kind} repair",
-        f"{_kind}_shuffled_tokens": f"{_kind} repair, tokens shuffled",
-        f"{_kind}_shuffled_labels": f"{_kind} repair, labels shuffled",
+        f"{_kind}_shuffled_tokens": f"{_kind}, tokens shuffled",
+        f"{_kind}_shuffled_labels": f"{_kind}, labels shuffled",
     }
-READER_COLOURS = {
-    "answer": COLOURS[1],
-    "probe": COLOURS[0],
-    **dict.fromkeys(("projector", "llm", "layout"), COLOURS[2]),
-}
+READER_COLOURS = {"answer": COLOURS[1], "probe": COLOURS[0]} | dict.fromkeys(("projector", "llm", "layout"), COLOURS[2])
 CONTROL_COLOUR = "#777777"
 PLACES = {"": "image tokens", "question": "the question's tokens", "answer": "last position"}
-PATCHED = {"image": "image tokens", "question": "the question's tokens", "last": "last position"}
 
 
 def _present(rows: pd.DataFrame) -> dict[str, str]:
@@ -45,47 +37,45 @@ def _chance(rows: pd.DataFrame, score: str) -> float:
     return rows.chance.iloc[0] if score == "accuracy" else 0.5
 
 
-def reader_scores(choices: pd.DataFrame) -> Figure:
+def reader_scores(choices: pd.DataFrame, most_scores: int = 4) -> Figure:
     """One line a reader and question, with its 95% interval. Controls are grey."""
     rows = choices.sort_values("reader", key=lambda column: column.map(list(READERS).index), kind="stable")
-    scores, several = _present(rows), rows.question.nunique() > 1
-    figure, axes = grid(1, len(scores), width=2.6 + 1.2 / len(scores), height=0.7 + 0.24 * len(rows), sharey=True)
-    for panel, (score, title) in zip(axes[0], scores.items(), strict=True):
-        for y, row in enumerate(rows.to_dict("records")):
-            colour = READER_COLOURS.get(row["reader"], CONTROL_COLOUR)
-            panel.axhspan(y - 0.5, y + 0.5, color="#f2f2f2" if y % 2 else "white", zorder=0)
-            panel.hlines(y, row[f"{score}_low"], row[f"{score}_high"], color=colour)
-            panel.plot(row[score], y, "o", color=colour)
-        panel.axvline(_chance(rows, score), **CHANCE)
-        panel.set(title=title.replace(": ", "\n"), xlabel="share right", xlim=(0, 1.02), ylim=(len(rows) - 0.5, -0.5))
+    scores, several = list(_present(rows).items())[:most_scores], rows.question.nunique() > 1
     labels = [
         READERS[row.reader] + (f": {row.question}" if several and pd.notna(row.question) else "")
         for row in rows.itertuples()
     ]
-    axes[0, 0].set_yticks(range(len(rows)), labels)
+    figure, axes = labelled_rows(labels, len(scores), 0.14)
+    colours, y = [READER_COLOURS.get(reader, CONTROL_COLOUR) for reader in rows.reader], np.arange(len(rows))
+    for panel, (score, title) in zip(axes, scores, strict=True):
+        panel.hlines(y, rows[f"{score}_low"].astype(float), rows[f"{score}_high"].astype(float), color=colours)
+        panel.scatter(rows[score], y, color=colours, zorder=3, clip_on=False)
+        panel.axvline(_chance(rows, score), **CHANCE)
+        panel.set(title=title, xlabel="share right", xlim=(0, 1))
+        panel.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "", "1"])
     return add_legend(figure)
 
 
 def confusion(cells: pd.DataFrame) -> Figure:
     groups = list(cells.groupby(["reader", "question"], dropna=False, sort=False))
-    figure, axes = panels(len(groups), width=2.5, height=2.4)
+    figure, axes = panels(len(groups), height=1.15)
     for panel, ((reader, question), rows) in zip(axes, groups, strict=True):
         shares = rows.pivot(index="angle", columns="chosen", values="share")
-        panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        for (y, x), share in np.ndenumerate(shares.to_numpy()) if len(shares) <= 6 else ():
+        panel.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        for (y, x), share in np.ndenumerate(shares.to_numpy()) if len(shares) <= 4 else ():
             panel.text(x, y, f"{share:.2f}", ha="center", va="center", color="white" if share > 0.6 else "black")
-        every = 1 + len(shares) // 7
+        every = 1 + (len(shares) - 1) // 4
         panel.set_xticks(range(0, shares.shape[1], every), [f"{angle:g}" for angle in shares.columns[::every]])
         panel.set_yticks(range(0, len(shares), every), [f"{angle:g}" for angle in shares.index[::every]])
         title = READERS[reader] + ("" if pd.isna(question) else f": {question}")
-        panel.set(title=title, xlabel="chosen (°)", ylabel="true (°)")
+        panel.set(title=fitted(title), xlabel="chosen (°)", ylabel="true (°)")
     return figure
 
 
 def _band(panel: Any, x: Any, rows: pd.DataFrame, column: str, **style: Any) -> None:
     panel.plot(x, rows[column], **style)
     low, high = rows[f"{column}_low"].astype(float), rows[f"{column}_high"].astype(float)
-    panel.fill_between(x, low, high, color=style["color"], alpha=0.12, linewidth=0)
+    panel.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
 
 
 def scores_by_depth(probes: pd.DataFrame) -> Figure:
@@ -94,37 +84,34 @@ def scores_by_depth(probes: pd.DataFrame) -> Figure:
     probes = probes.assign(x=[depths.index(depth_of(tap)) for tap in probes.tap]).sort_values("x")
     place = probes.tap.str.partition(".")[0].where(lambda part: part.isin(PLACES), "")
     lines = place.map(PLACES) + (", " + probes.pooling).where(place == "", "")
-    figure, axes = grid(1, len(scores), width=2.9, height=2.8, sharey=True)
-    names = [("vision {}", "encoder", "projector", "layer {}")[part].format(number) for part, number in depths]
-    every = 1 + len(depths) // 9
-    for panel, (score, title) in zip(axes[0], scores.items(), strict=True):
+    (figure, axes), ticks = panels(len(scores), height=1, below=0.4), depth_ticks(depths, most=7)
+    for panel, (score, title) in zip(axes, scores.items(), strict=True):
         for (label, line), mark in zip(probes.groupby(lines), marks(), strict=False):
             _band(panel, line.x, line, score, label=label, **mark)
         panel.axhline(_chance(probes, score), **CHANCE)
-        panel.set(title=title.replace(": ", "\n"), ylim=(0, 1.02))
-        panel.set_xticks(range(0, len(depths), every), names[::every], rotation=45, ha="right", rotation_mode="anchor")
-    axes[0, 0].set_ylabel("share right, on held-out photos")
+        panel.set(title=title, ylabel="share right", ylim=(0, 1.02))
+        panel.set_xticks(list(ticks), list(ticks.values()), rotation=45, ha="right", rotation_mode="anchor")
     return add_legend(figure)
 
 
 def trace(rows: pd.DataFrame) -> Figure:
-    """A row of panels for each contrast. Dotted lines are the controls."""
+    """Of patches or of blocks, with a panel for each contrast. Dotted lines are the controls."""
+    is_patch = rows.test.iloc[0] == "patch"
+    in_all_layers = (rows.first_layer == 0) & (rows.last_layer == rows.last_layer.max())
+    rows = rows if is_patch or in_all_layers.all() else rows[~in_all_layers]
     contrasts = [each for each in rows.contrast.unique() if each != "all"] or ["all"]
-    figure, axes = grid(len(contrasts), 2, width=4.6, height=2.7, sharey="col")
-    for (patches, blocks), contrast in zip(axes, contrasts, strict=True):
+    figure, axes = panels(len(contrasts), height=1.3, left=0.48)
+    for panel, contrast in zip(axes, contrasts, strict=True):
         own = rows[rows.contrast == contrast]
-        windows = own[(own.test == "block") & ((own.first_layer > 0) | (own.last_layer < own.last_layer.max()))]
-        for panel, lines, whole in ((patches, own[own.test == "patch"], 2), (blocks, windows, 1)):
-            for (tokens, line), mark in zip(lines.groupby("tokens"), marks(), strict=False):
-                label = f"patch {PATCHED[tokens]}" if tokens in PATCHED else f"block {tokens.replace('>', ' → ')}"
-                style = mark | ({} if whole == 2 else {"linestyle": "--", "markerfacecolor": "white"})
-                _band(panel, line.first_layer, line, "effect", label=label, **style)
-                panel.plot(line.first_layer, line.control, ":", color=mark["color"], linewidth=0.9)
-            panel.axhline(0, **GUIDE)
-            gone = {"color": SOURCES["shuffled"]["color"], "linestyle": "-.", "linewidth": 0.9}
-            panel.axhline(-whole * own.evidence.iloc[0], label="the whole effect", **gone)
-            panel.set_xticks(sorted(lines.first_layer.unique()))
-        patches.set(title=f"{contrast}: patched from the opposite angle", xlabel="layer")
-        patches.set_ylabel("change in log-odds of the right angle")
-        blocks.set(title=f"{contrast}: attention blocked", xlabel="first layer of the window")
+        for (tokens, line), mark in zip(own.groupby("tokens"), marks(), strict=False):
+            _band(panel, line.first_layer, line, "effect", label=tokens.replace(">", " → "), **mark)
+            panel.plot(line.first_layer, line.control, ":", color=mark["color"], linewidth=0.7)
+        panel.axhline(0, **GUIDE)
+        whole = -own.evidence.iloc[0] * (2 if is_patch else 1)
+        panel.axhline(whole, color=CONTROL_COLOUR, linestyle="-.", linewidth=0.7, label="the whole effect")
+        panel.set(title=SCORE_TITLES.get(contrast, "All angles"), ylabel="change in log-odds")
+        panel.set(
+            xlabel="layer patched" if is_patch else "first layer blocked",
+            xticks=own.first_layer.unique()[:: 1 + own.first_layer.nunique() // 8],
+        )
     return add_legend(figure)

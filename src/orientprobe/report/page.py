@@ -2,7 +2,7 @@
 
 import platform
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -11,10 +11,12 @@ import yaml
 from jinja2 import Environment, PackageLoader
 
 import orientprobe
+from orientprobe.report.contents import MODEL_COLUMNS, SET_COLUMNS, Contents
 from orientprobe.report.figures import Drawn
-from orientprobe.report.findings import findings
-from orientprobe.report.sections import CONTROLS, sections
-from orientprobe.report.style import Tables, short_tap
+from orientprobe.report.findings import findings, opening
+from orientprobe.report.main_tables import NAMES, main_tables
+from orientprobe.report.rows import short_tap
+from orientprobe.report.sections import sections
 from orientprobe.stimuli.samples import SAMPLES
 
 LIBRARIES = ("numpy", "scipy", "h5py", "pillow", "pandas", "matplotlib")
@@ -29,38 +31,62 @@ def _cell(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _table(table: pd.DataFrame) -> dict[str, Any]:
-    table = table.dropna(axis="columns", how="all")
-    table = table.assign(tap=table.tap.map(short_tap, na_action="ignore")) if "tap" in table else table
-    textual = [
-        not (pd.api.types.is_numeric_dtype(table[name]) or name in (*CONTROLS, "scale") or name.startswith("published"))
-        for name in table
-    ]
-    rows = [list(map(_cell, row)) for row in table.head(MOST_ROWS).itertuples(index=False)]
-    return {"columns": list(table), "textual": textual, "rows": rows, "total": len(table)}
+class _Filter:
+    """Gives each row and figure codes for the models and sets that it is about, which the page's menus match."""
+
+    def __init__(self, probes: pd.DataFrame) -> None:
+        self.models, self.sets = sorted(set(probes.model)), sorted(set(probes.set))
+        self._models = {name: f"m{number}" for number, name in enumerate(self.models)}
+        self._sets = {name: f"s{number}" for number, name in enumerate(self.sets)}
+
+    def about(self, models: Iterable[str], sets: Iterable[str]) -> str:
+        return " ".join(filter(None, [*map(self._models.get, models), *map(self._sets.get, sets)]))
+
+    def table(self, table: pd.DataFrame) -> dict[str, Any]:
+        table = table.dropna(axis="columns", how="all")
+        table = table.assign(tap=table.tap.map(short_tap, na_action="ignore")) if "tap" in table else table
+        rows = [
+            {
+                "cells": list(map(_cell, row.values())),
+                "about": self.about(map(row.get, MODEL_COLUMNS), map(row.get, SET_COLUMNS)),
+            }
+            for row in table.head(MOST_ROWS).to_dict("records")
+        ]
+        textual = [name != "scale" and _is_text(table[name]) for name in table]
+        return {"columns": list(table), "textual": textual, "rows": rows, "total": len(table)}
 
 
-def render_page(tables: Tables, figures: Sequence[Drawn], config: Mapping[str, Any]) -> str:
-    shown, absent = [], []
-    for section in sections(tables, config["compare_with_paper"]):
-        filled = [_table(table) for table in section.tables if len(table)]
+def _is_text(column: pd.Series) -> bool:
+    is_numbers = pd.api.types.is_numeric_dtype(column) or column.dropna().astype(str).str.match(r"-?\d|$").all()
+    return column.name in NAMES or not is_numbers
+
+
+def render_page(contents: Contents, figures: Sequence[Drawn]) -> str:
+    tables, config = contents.tables, contents.config.model_dump(mode="json")
+    menus, shown, absent, found = _Filter(tables["probes"]), [], [], list(findings(tables))
+    for section in sections(tables, contents.config):
+        filled = [menus.table(table) for table in section.tables if len(table)]
         own = [figure for figure in figures if figure.section == section.key]
         if filled or own:
             shown.append(section._asdict() | {"tables": filled, "figures": own})
         elif section.if_empty:
             absent.append(section.if_empty)
-    config_text = yaml.safe_dump(dict(config), allow_unicode=True, default_flow_style=None, width=100)
     used = sorted(set(re.findall(r"sample:(\w+)", str(config["sets"]))) & SAMPLES.keys())
     environment = Environment(loader=PackageLoader("orientprobe.report", "."), autoescape=True, trim_blocks=True)
     return environment.get_template("page.html").render(
-        findings=list(findings(tables)),
-        missing=_table(tables["missing"]),
+        opening=(first := opening(found)),
+        further=found[len(first) :],
         overview=figures[0],
+        main_table=menus.table(next(main_tables(tables))[1]),
+        missing=menus.table(tables["missing"]),
+        models=menus.models,
+        sets=menus.sets,
+        about=menus.about,
         sections=shown,
         absent=absent,
-        provenance=_table(tables["provenance"].drop(columns=["set", "scale"]).drop_duplicates()),
+        provenance=menus.table(tables["provenance"].drop(columns=["set", "scale"]).drop_duplicates()),
         config=config,
-        config_text=config_text,
+        config_text=yaml.safe_dump(config, allow_unicode=True, default_flow_style=None, width=100),
         versions={"orientprobe": orientprobe.__version__, "python": platform.python_version()}
         | {name: version(name) for name in LIBRARIES},
         credits={name: SAMPLES[name][2] for name in used},

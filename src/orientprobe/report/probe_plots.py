@@ -1,184 +1,185 @@
 """Figures of the stimuli and of the probes' scores."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy import stats
 
-from orientprobe.config import main_pooling
+from orientprobe.config import ONE_VECTOR_TAP, main_pooling
+from orientprobe.report.rows import depth_of, set_label, tap_label
 from orientprobe.report.samples import some_frames
 from orientprobe.report.style import (
     CHANCE,
     COLOURS,
+    COLUMN,
     ERROR,
     GUIDE,
     SMALLEST_ERROR,
     SOURCES,
     add_legend,
-    depth_of,
-    grid,
-    inner_arcs,
+    angle_ticks,
+    fitted,
+    labelled_rows,
     log_axis,
     panels,
     plot_scores,
-    tap_label,
 )
 from orientprobe.stimuli.recipe import Recipe
 
+SPLIT_TITLES = {"photo": "Held-out photos", "random": "The paper's split"}
+FITTED_SOURCES = ("trained", "untrained", "pixels")
+MOST_OVERVIEW_ROWS = 12
 TEXT_POSITIONS: dict[str, tuple[dict[str, Any], str]] = {
-    "question": ({"linestyle": ":", "markersize": 2}, ", the question's tokens"),
+    "question": ({"linestyle": ":", "markersize": 1.5}, ", question"),
     "answer": ({"linestyle": "--", "markerfacecolor": "white"}, ", last position"),
 }
 
 
 def overview(probes: pd.DataFrame) -> Figure:
-    """One mark a set and source, for each kind of split."""
-    arcs = inner_arcs(probes)
-    titles = {"photo": "Held-out photos", "random": "The paper's split"}
-    titles |= {split: f"Held-out arcs of {split[3:]}°" for split in arcs[-1:]}
-    titles = {split: title for split, title in titles.items() if split in set(probes.split)}
-    rows = list(probes.groupby(["model", "tap"]))
-    figure, axes = grid(1, len(titles), width=4, height=0.8 + 0.6 * len(rows), sharey=True)
-    for panel, (split, title) in zip(axes[0], titles.items(), strict=True):
-        for row, (_, scores) in enumerate(rows):
-            panel.axhspan(row - 0.5, row + 0.5, color="#f2f2f2" if row % 2 else "white", zorder=0)
-            for offset, (source, style) in zip(np.linspace(-0.32, 0.32, len(SOURCES)), SOURCES.items(), strict=True):
-                if len(errors := scores.mae[(scores.split == split) & (scores.source == source)]):
-                    panel.plot(
-                        errors.clip(SMALLEST_ERROR), [row + offset] * len(errors), linestyle="", alpha=0.8, **style
-                    )
-        panel.set(title=title, xlabel=ERROR, ylim=(len(rows) - 0.5, -0.5))
-        panel.set_yticks(range(len(rows)), [tap_label(*key) for key, _ in rows])
-        panel.axvline(probes.chance[probes.split == split].median(), **CHANCE)
-        panel.set_xlim(left=0) if split == "photo" else log_axis(panel, "x")
+    """Of one split. A row for each model and set or, if those are many, for each model, with a mark for each set."""
+    split, keys = probes.split.iloc[0], ["model", "tap", "set", "scale"]
+    cases = probes.groupby(keys).ngroups
+    names_sets = probes.groupby(["set", "scale"]).ngroups > 1 and cases <= MOST_OVERVIEW_ROWS
+    rows = list(probes.groupby(keys if names_sets else keys[:2]))
+    labels = [tap_label(*key[:2]) + (f" on {set_label(*key[2:])}" if names_sets else "") for key, _ in rows]
+    figure, (panel,) = labelled_rows(labels, 1, max(0.3 if cases == len(rows) else 0.5, 0.9 / len(rows)))
+    for row, (_, scores) in enumerate(rows):
+        for offset, source in zip((-0.28, 0, 0.28), FITTED_SOURCES, strict=True):
+            if len(found := scores[scores.source == source]):
+                y = row + offset + (np.linspace(-0.1, 0.1, len(found)) if len(found) > 1 else np.zeros(1))
+                low, high = (found[bound].astype(float).clip(SMALLEST_ERROR) for bound in ("ci_low", "ci_high"))
+                panel.hlines(y, low, high, color=SOURCES[source]["color"], linewidth=1 if len(found) == 1 else 0.4)
+                panel.plot(found.mae.clip(SMALLEST_ERROR), y, linestyle="", **SOURCES[source])
+        for chance in scores.chance.round().unique():
+            panel.plot([max(chance, SMALLEST_ERROR)] * 2, [row - 0.5, row + 0.5], **CHANCE)
+    panel.set(title=SPLIT_TITLES[split], xlabel=f"{ERROR}, with 95% intervals")
+    if split == "photo":
+        panel.set_xlim(left=0)
+        angle_ticks(panel.xaxis)
+    else:
+        log_axis(panel, "x")
     return add_legend(figure)
 
 
 def collage(recipe: Recipe) -> Figure:
-    samples = some_frames(recipe)
-    height, width, _ = samples[0].picture.shape
-    figure, axes = panels(len(samples), columns=6, width=1.6, height=1.6 * height / width + 0.15)
-    for panel, sample in zip(axes, samples, strict=True):
-        panel.imshow(sample.picture)
-        panel.set_title(sample.caption, pad=2)
-        panel.set_axis_off()
+    """One image, which draws far quicker than a panel for each frame."""
+    samples, columns = some_frames(recipe), 4
+    (height, width, _), rows = samples[0].picture.shape, -(-len(samples) // columns)
+    caption, gap = round(0.17 * width), round(0.04 * width)
+    sheet = np.full((rows * (height + caption), columns * (width + gap), 3), 255, np.uint8)
+    figure = Figure((COLUMN, COLUMN * sheet.shape[0] / sheet.shape[1]))
+    panel = figure.add_axes((0, 0, 1, 1))
+    for index, sample in enumerate(samples):
+        top, left = index // columns * (height + caption) + caption, index % columns * (width + gap)
+        sheet[top : top + height, left : left + width] = sample.picture
+        panel.text(left + width / 2, top - gap / 2, sample.caption, ha="center", va="bottom")
+    panel.imshow(sheet, interpolation="none")
+    panel.set_axis_off()
     return figure
 
 
+def _dots(panel: Any, x: Any, y: Any) -> None:
+    many = len(x) > 500
+    style = {"markersize": 1.5, "alpha": 0.35, "rasterized": True} if many else {"markersize": 2.5}
+    panel.plot(x, y, "o", color=COLOURS[0], markeredgewidth=0, **style)
+
+
 def predicted_against_true(predictions: pd.DataFrame) -> Figure:
-    groups = list(predictions.groupby(["model", "tap"]))
-    columns = min(len(groups), 4)
-    figure, axes = grid(2 * -(-len(groups) // columns), columns, height=2.2)
-    unused = set(axes.flat)
-    for index, (key, rows) in enumerate(groups):
-        top, bottom = axes[2 * (index // columns) :, index % columns][:2]
-        unused -= {top, bottom}
-        top.axline((rows.angle.min(),) * 2, slope=1, **GUIDE)
-        top.plot(rows.angle, rows.angle + rows.error, "o", color=COLOURS[0], markersize=3)
-        top.set(title=f"{tap_label(*key)}: {rows.error.abs().mean():.2f}°", ylabel="predicted (°)")
-        bottom.axhline(0, **GUIDE)
-        bottom.plot(rows.angle, rows.error, "o", color=COLOURS[0], markersize=3)
-        bottom.set(xlabel="true angle (°)", ylabel="error (°)")
-    for panel in unused:
-        panel.remove()
+    """Of one probe, on one split."""
+    figure, (angles, errors) = panels(2, left=0.45)
+    angles.axline((predictions.angle.min(),) * 2, slope=1, **GUIDE)
+    _dots(angles, predictions.angle, predictions.angle + predictions.error)
+    angles.set(title=SPLIT_TITLES[predictions.split.iloc[0]], xlabel="true angle (°)", ylabel="predicted (°)")
+    errors.axhline(0, **GUIDE)
+    _dots(errors, predictions.angle, predictions.error)
+    errors.set(xlabel="true angle (°)", ylabel="error (°)")
+    for axis in (angles.xaxis, angles.yaxis, errors.xaxis):
+        angle_ticks(axis)
     return figure
 
 
 def error_distribution(predictions: pd.DataFrame) -> Figure:
-    groups = list(predictions.groupby(["model", "tap"]))
-    figure, axes = grid(len(groups), 4, width=2.6, height=2.1)
-    for (histogram, qq, pp, box), (key, rows) in zip(axes, groups, strict=True):
-        errors = np.sort(rows.error)
-        fitted, ranks = (stats.norm(errors.mean(), errors.std() or 1), (np.arange(len(errors)) + 0.5) / len(errors))
-        histogram.hist(errors, bins="sturges", density=True, color=COLOURS[5], edgecolor="white")
-        curve = fitted.ppf(np.linspace(0.002, 0.998, 200))
-        histogram.plot(curve, fitted.pdf(curve), color="black")
-        histogram.set(title=tap_label(*key), xlabel="error (°)", ylabel="density")
-        for panel, x, y in ((qq, fitted.ppf(ranks), errors), (pp, ranks, fitted.cdf(errors))):
-            panel.plot(x, y, "o", color=COLOURS[0], markersize=3)
-            panel.axline((x[0], x[0]), slope=1, **GUIDE)
-        qq.set(title="Q-Q", xlabel="normal quantile (°)", ylabel="error (°)")
-        pp.set(title="P-P", xlabel="observed probability", ylabel="normal probability")
-        box.boxplot(errors, widths=0.4, medianprops={"color": COLOURS[1]})
-        box.set(title="Box", ylabel="error (°)", xticks=[])
+    figure, (histogram, box, qq, pp) = panels(4, height=0.9, left=0.45)
+    errors = np.sort(predictions.error)
+    normal, ranks = NormalDist(errors.mean(), errors.std() or 1), (np.arange(len(errors)) + 0.5) / len(errors)
+    histogram.stairs(*np.histogram(errors, "sturges", density=True), fill=True, color=COLOURS[5])
+    curve = np.linspace(normal.inv_cdf(0.002), normal.inv_cdf(0.998), 100)
+    histogram.plot(curve, list(map(normal.pdf, curve)), color="black")
+    histogram.set(title=SPLIT_TITLES[predictions.split.iloc[0]], xlabel="error (°)", ylabel="density", yticks=[])
+    for panel, x, y in ((qq, list(map(normal.inv_cdf, ranks)), errors), (pp, ranks, list(map(normal.cdf, errors)))):
+        _dots(panel, x, y)
+        panel.axline((x[0], x[0]), slope=1, **GUIDE)
+    qq.set(title="Q-Q", xlabel="normal quantile (°)", ylabel="error (°)")
+    pp.set(title="P-P", xlabel="observed probability", ylabel="normal probability")
+    box.boxplot(errors, widths=0.4, medianprops={"color": COLOURS[1]}, flierprops={"markersize": 2})
+    box.set(title="Box", ylabel="error (°)", xticks=[])
     return figure
 
 
 def _error_against(probes: pd.DataFrame, x: str, label: str, ticks: dict[float, str]) -> Figure:
     groups = list(probes.groupby(["model", "tap"]))
-    figure, axes = panels(len(groups))
+    figure, axes = panels(len(groups), above=0.27)
     for panel, (key, scores) in zip(axes, groups, strict=True):
         plot_scores(panel, scores, x)
-        panel.set(title=tap_label(*key), xlabel=label, xticks=list(ticks), xticklabels=list(ticks.values()))
+        panel.set(title=fitted(tap_label(*key)), xlabel=label, xticks=list(ticks), xticklabels=list(ticks.values()))
     return add_legend(figure)
 
 
 def error_against_arc(probes: pd.DataFrame) -> Figure:
     inner = probes[probes.split.str.match("random|arc")]
     inner = inner.assign(width=inner.split.replace("random", "arc0").str[3:].astype(float))
-    ticks = {width: f"{width:g}" if width else "0" for width in inner.width.unique()}
-    return _error_against(inner, "width", "held-out arc (°); 0 is the paper's split", ticks)
+    return _error_against(inner, "width", "held-out arc (°)", {width: f"{width:g}" for width in inner.width.unique()})
 
 
 def error_against_scale(probes: pd.DataFrame) -> Figure:
     scaled = probes.assign(halvings=np.log2(probes.scale.astype(float)))
-    return _error_against(
-        scaled,
-        "halvings",
-        "scale (divides the patch's diameter)",
-        dict(zip(scaled.halvings, scaled.scale, strict=True)),
-    )
+    return _error_against(scaled, "halvings", "scale", dict(zip(scaled.halvings, scaled.scale, strict=True)))
 
 
 def error_against_depth(probes: pd.DataFrame, answers: pd.DataFrame) -> Figure:
     """From the pixels, through each tap, to what the model says."""
     depths = sorted({depth_of(tap) for tap in probes.tap})
     probes = probes.assign(x=[1 + depths.index(depth_of(tap)) for tap in probes.tap])
-    present = set(zip(probes.split, probes.pooling, strict=True))
-    views = [("random", main_pooling(set(probes.pooling)), "The paper's split")]
-    views += [("photo", pooling, f"Held-out photos, {pooling}") for pooling in sorted(set(probes.pooling))]
-    views = [view for view in views if view[:2] in present]
-    figure, axes = grid(len(views), 1, width=9.5, height=2.7, sharex=True)
-    gap = max(1, len(depths) // 16)  # keeps the end labels clear of their neighbours
-    for panel, (split, pooling, title) in zip(axes[:, 0], views, strict=True):
+    poolings = sorted(set(probes.pooling))
+    views = [*(("photo", pooling) for pooling in poolings), ("random", main_pooling(poolings))]
+    views = [view for view in views if view in set(zip(probes.split, probes.pooling, strict=True))]
+    figure, axes = panels(len(views), columns=1, below=0.42)
+    gap = max(1, len(depths) // 8)  # keeps the end labels clear of their neighbours
+    ticks = {1 - gap: "pixels"} | depth_ticks(depths, 1) | ({len(depths) + gap: "answer"} if len(answers) else {})
+    for panel, (split, pooling) in zip(axes, views, strict=True):
         scores = probes[(probes.split == split) & (probes.pooling == pooling)]
         for source in ("trained", "untrained"):
-            rows, style = scores[scores.source == source].sort_values("x"), SOURCES[source]
-            positions = rows.tap.str.partition(".")[0].where(rows.tap.str.startswith(tuple(TEXT_POSITIONS)), "")
-            for position, line in rows.groupby(positions):
-                extra, label = TEXT_POSITIONS.get(position, ({}, ""))
-                label = style["label"] + label
-                panel.plot(line.x, line.mae.clip(SMALLEST_ERROR), **style | extra | {"label": label})
-                if source == "trained" and split == "photo" and not extra:
-                    panel.fill_between(line.x, line.ci_low, line.ci_high, color=style["color"], alpha=0.12, linewidth=0)
+            _lines_by_depth(panel, scores[scores.source == source].sort_values("x"), source)
         pixels = max(scores.mae[scores.source == "pixels"].iloc[0], SMALLEST_ERROR)
         panel.plot(1 - gap, pixels, linestyle="", **SOURCES["pixels"])
-        panel.axhline(pixels, color=SOURCES["pixels"]["color"], linewidth=0.7)
-        for source in ("nearest", "shuffled"):
-            line = scores[scores.source == source].groupby("x").mae.mean().clip(SMALLEST_ERROR)
-            panel.plot(line.index, line, **SOURCES[source] | {"marker": "", "linewidth": 0.9})
+        panel.axhline(pixels, color=SOURCES["pixels"]["color"], linewidth=0.5)
         panel.axhline(scores.chance.iloc[0], **CHANCE)
         for column, marker, label in (("mae", "*", "stated answer"), ("likelihood_mae", "P", "likeliest answer")):
             if answers[column].notna().any():
-                panel.plot(len(depths) + gap, answers[column].iloc[0], marker, color="black", markersize=7, label=label)
-        for index in range(1, len(depths)):
-            if (depths[index - 1][0] < 2) != (depths[index][0] < 2):
-                panel.axvline(index + 0.5, **GUIDE)
-        panel.set(title=title, ylabel=ERROR)
-        log_axis(panel, "y") if split == "random" else panel.set_ylim(bottom=0)
-    ticks = {1 - gap: "pixels"} | _depth_ticks(depths) | ({len(depths) + gap: "answer"} if len(answers) else {})
-    axes[-1, 0].set_xticks(list(ticks), list(ticks.values()), rotation=45, ha="right", rotation_mode="anchor")
+                panel.plot(len(depths) + gap, answers[column].iloc[0], marker, color="black", markersize=5, label=label)
+        panel.set(title=f"{SPLIT_TITLES[split]}, {pooling}", ylabel=ERROR)
+        if split == "random":
+            log_axis(panel, "y")
+        else:
+            panel.set_ylim(bottom=0)
+        panel.set_xticks(list(ticks), list(ticks.values()), rotation=45, ha="right", rotation_mode="anchor")
     return add_legend(figure)
 
 
-def _depth_ticks(depths: Sequence[tuple[int, int]]) -> dict[int, str]:
-    every = 1 + len(depths) // 24
-    names = ("vision {}", "encoder", "projector", "llm {}")
-    return {
-        x: names[part].format(number)
-        for x, (part, number) in enumerate(depths, start=1)
-        if number % every == (every - 1) * (part == 3)
-    }
+def _lines_by_depth(panel: Any, rows: pd.DataFrame, source: str) -> None:
+    style = SOURCES[source]
+    positions = np.array([tap.partition(".")[0] if tap.startswith(ONE_VECTOR_TAP) else "" for tap in rows.tap])
+    for position, line in rows.groupby(positions):
+        extra, label = TEXT_POSITIONS.get(position, ({}, ""))
+        panel.plot(line.x, line.mae.clip(SMALLEST_ERROR), **style | extra | {"label": style["label"] + label})
+        if source == "trained" and not extra:
+            low, high = (line[bound].astype(float).clip(SMALLEST_ERROR) for bound in ("ci_low", "ci_high"))
+            panel.fill_between(line.x, low, high, color=style["color"], alpha=0.15, linewidth=0)
+
+
+def depth_ticks(depths: Sequence[tuple[int, int]], start: int = 0, most: int = 12) -> dict[int, str]:
+    names = [("vision {}", "encoder", "projector", "layer {}")[part].format(number) for part, number in depths]
+    return dict(list(enumerate(names, start))[:: 1 + (len(depths) - 1) // most])

@@ -9,7 +9,7 @@ from PIL import Image
 from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.recipe import Recipe
 
-COLLAGE_FRAMES, SIDE = 12, 256
+COLLAGE_FRAMES, SIDE = 12, 200
 
 
 class Sample(NamedTuple):
@@ -42,7 +42,7 @@ def upright(recipe: Recipe, names: Sequence[str], errors: Sequence[float]) -> li
     return [
         Sample(
             _small(Frames(recipe.but(photos=[photos[name]])).reference(0)),
-            f"{photos[name].name.rpartition('/')[2][-22:]}\n{error:.0f}°",
+            f"{photos[name].name.rpartition('/')[2][-14:]}\n{error:.0f}°",
         )
         for name, error in zip(names, errors, strict=True)
     ]

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from orientprobe.config import Study
 from orientprobe.report.choice_findings import share
-from orientprobe.report.style import Tables, in_order_of_depth, main_rows, swept_rows, where
+from orientprobe.report.contents import with_display_names
+from orientprobe.report.rows import Tables, in_order_of_depth, main_rows, swept_rows, where
 
 PLACE = ["model", "set", "scale", "tap"]
 MARKS = {"better": "▲", "worse": "▼", "indistinguishable": "≈", "untested": ""}
@@ -25,13 +27,13 @@ class Section(NamedTuple):
     if_empty: str = ""  # how to get this section
 
 
-def _published(table: pd.DataFrame, name: str, keys: list[str], wanted: bool) -> pd.DataFrame:
+def _published(table: pd.DataFrame, name: str, keys: list[str], config: Study) -> pd.DataFrame:
     """With the paper's figures as further columns, matched by the names in config/paper.yaml."""
-    if not wanted or table.empty:
+    if not config.compare_with_paper or table.empty:
         return table
     with (files("orientprobe.report") / "published.tsv").open() as file:
         figures = pd.read_csv(file, sep="\t", dtype=str).query("table == @name")
-    figures = figures.assign(train=figures.set, answer=figures.test).pivot(
+    figures = with_display_names(figures.assign(train=figures.set, answer=figures.test), config).pivot(
         index=keys, columns="measure", values="value"
     )
     merged = table.merge(figures.add_prefix("published ").reset_index(), on=keys, how="left")
@@ -107,7 +109,7 @@ def _choice_sections(tables: Tables) -> Iterator[Section]:
     )
 
 
-def sections(tables: Tables, paper: bool) -> Iterator[Section]:
+def sections(tables: Tables, config: Study) -> Iterator[Section]:
     yield from _choice_sections(tables)
     interval = ["mae", "ci_low", "ci_high"]
     read_outs = ["median", "r2_cos", "r2_sin", "mae_harmonic", "median_harmonic", "flip_rate"]
@@ -126,6 +128,19 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "Held-out photos: give a set a list or a folder of photos.",
     )
     yield Section(
+        "answers",
+        "Answers",
+        "What does the model say?",
+        "mae and within_N count answers that name an angle, signed and wrapped; the paper_ columns take the "
+        "number as said. likelihood_mae is the error of the likeliest candidate, which exists for every frame, "
+        "and the calibrated one first takes out each candidate's mean. Compare probe_mae with paired_mae alone, which "
+        "is on the same frames. Unclear answers give conflicting angles. Then come the commonest answers, and the "
+        "first few in full.",
+        "answers answer_counts answer_frames",
+        _answer_tables(tables, config),
+        "Answers: add an image-text model.",
+    )
+    yield Section(
         "pairs",
         "Pairs",
         "Which model or tap keeps the angle best?",
@@ -135,25 +150,16 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         [tables["pairs"].sort_values("between", kind="stable").drop(columns=["units", "p"])],
     )
     yield Section(
-        "stimuli",
-        "Stimuli",
-        "What did the models see?",
-        "A sample of each set's frames, with the clockwise angle. Ambiguous frames are identical to a frame with "
-        "another label.",
-        "sets",
-        [tables["sets"]],
-    )
-    yield Section(
         "probes",
         "Probes",
-        "Can a probe read the angle?",
+        "Can it read frames between those that it trained on?",
         "Absolute errors in degrees on the paper's random split: the mean (mae) with its 95% interval, the "
         f"largest and the smallest. {READING_MARKS} mae_period is for a probe of the angle modulo a pattern's "
         "period. In the figures, points on the grey line are exact.",
         "probes predictions comparisons",
         [
             _published(
-                _beside_controls(tables, "random", [*interval, "max", "min", "mae_period"]), "probes", PLACE[:3], paper
+                _beside_controls(tables, "random", [*interval, "max", "min", "mae_period"]), "probes", PLACE[:3], config
             )
         ],
     )
@@ -161,9 +167,9 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "arcs",
         "Arcs",
         "Can it read angles far from any that it trained on?",
-        "Each arc is held out in turn. Arcs at the ends of a partial circle (end) call for extrapolation, so "
-        "they stand apart, and the figures leave them out. Arcs are few and share most of their training frames, "
-        "so they get no interval and no verdict. The second table says where the arcs lie.",
+        "Each arc is held out in turn, and 0° in the figures is the paper's split. Arcs at the ends of a partial "
+        "circle (end) call for extrapolation, so they stand apart, and the figures leave them out. Arcs are few and "
+        "share most of their training frames, so they get no interval and no verdict.",
         "probes comparisons arcs",
         [_beside_controls(tables, "arc|end", interval), _arc_positions(tables["arcs"])],
     )
@@ -173,8 +179,7 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "Depth",
         "Where in the model is the angle lost?",
         "The error at each tap, from the pixels to the model's own answer. Solid lines read the image tokens, "
-        "dotted lines the question's, and dashed lines the prompt's last position. The band is a 95% interval "
-        "over photos.",
+        "dotted lines the question's, and dashed lines the prompt's last position. The band is a 95% interval.",
         "probes",
         [swept_rows(swept)],
         "A sweep: add taps such as vision.*, projector, llm.* and answer.* to a model.",
@@ -183,7 +188,8 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "errors",
         "Errors",
         "Are the errors normal?",
-        "ks_p is the paper's test, and is too large because the normal was fitted to the same errors. Go by "
+        "The table is for the paper's split, and the figures for held-out photos where there are any. ks_p is the "
+        "paper's test, and is too large because the normal was fitted to the same errors. Go by "
         "lilliefors_p: below 0.05, the errors are not normal. Normal errors follow the black curve and the grey "
         "lines.",
         "normality",
@@ -192,7 +198,7 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
                 main_rows(tables["normality"]).query("source == 'trained'").drop(columns="source"),
                 "normality",
                 PLACE[:3],
-                paper,
+                config,
             )
         ],
     )
@@ -205,7 +211,7 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "many must be swapped and yet a probe refitted on a few does well, the code is redundant, not diffuse. "
         "The table gives medians over targets of the features needed, and their share of those that vary.",
         "substitution features_needed refit",
-        [_published(_features_needed(tables), "needed", ["model"], paper)],
+        [_published(_features_needed(tables), "needed", ["model"], config)],
     )
     yield Section(
         "background",
@@ -216,31 +222,17 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         "by mae_foreground; chance is 90° on a full circle. mae_period forgives turns that leave the pattern "
         "unchanged.",
         "transfer transfer_predictions",
-        [_published(tables["transfer"].drop(columns="source"), "transfer", ["model", "train", "test"], paper)],
+        [_published(tables["transfer"].drop(columns="source"), "transfer", ["model", "train", "test"], config)],
         "The background study: name pairs of sets under 'transfer'.",
     )
     yield Section(
         "scales",
         "Scale",
         "Does the patch's size matter?",
-        "The error on the paper's split as the patch shrinks, beside the controls. The figures repeat the table "
-        "of probes.",
+        "The error as the patch shrinks, beside the controls. The scale divides its diameter.",
         "probes",
         [],
         "Error against scale: give a blended set several scales.",
-    )
-    yield Section(
-        "answers",
-        "Answers",
-        "What does the model say?",
-        "mae and within_N count answers that name an angle, signed and wrapped; the paper_ columns take the "
-        "number as said. likelihood_mae is the error of the likeliest candidate, which exists for every frame, "
-        "and the calibrated one first takes out each candidate's mean. Compare probe_mae with paired_mae alone, which "
-        "is on the same frames. Then come the commonest answers, and the "
-        "first few in full.",
-        "answers answer_counts answer_frames",
-        _answer_tables(tables, paper),
-        "Answers: add an image-text model.",
     )
     yield Section(
         "steering",
@@ -263,6 +255,15 @@ def sections(tables: Tables, paper: bool) -> Iterator[Section]:
         [tables["interpolation"]],
         "The resampling check: set 'interpolation_check: true' on a set.",
     )
+    yield Section(
+        "stimuli",
+        "Stimuli",
+        "What did the models see?",
+        "A sample of each set's frames, with the clockwise angle. Ambiguous frames are identical to a frame with "
+        "another label.",
+        "sets",
+        [tables["sets"]],
+    )
 
 
 def _arc_positions(arcs: pd.DataFrame) -> pd.DataFrame:
@@ -282,9 +283,13 @@ def _features_needed(tables: Tables) -> pd.DataFrame:
     return needed.groupby(keys).varying.first().to_frame().join(medians).join(refit).reset_index()
 
 
-def _answer_tables(tables: Tables, paper: bool) -> list[pd.DataFrame]:
+def _answer_tables(tables: Tables, config: Study) -> list[pd.DataFrame]:
     keys, answers = PLACE[:3], tables["answers"]
     summary = answers.drop(columns=[name for name in answers if name.startswith("accuracy")])
     counts = tables["answer_counts"].groupby(keys).head(5)
     texts = tables["answer_frames"].groupby(keys).head(2)[[*keys, "angle", "clockwise", "text"]]
-    return [_published(summary, "answers", keys, paper), _published(counts, "counts", [*keys, "answer"], paper), texts]
+    return [
+        _published(summary, "answers", keys, config),
+        _published(counts, "counts", [*keys, "answer"], config),
+        texts,
+    ]

@@ -1,19 +1,20 @@
-"""What all figures share. The colours are Okabe and Ito's, and each comes with its own marker."""
+"""What all figures share. Each is as wide as a paper's column, and each of its colours has its own marker.
 
-from collections.abc import Iterable, Iterator, Mapping
+Margins are fixed, since finding them from the text would take most of the time.
+"""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
 from itertools import cycle
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 
-from orientprobe.config import NUMBERED_TAP, main_pooling, main_taps
-from orientprobe.storage.tables import read_table
-
-Tables = Mapping[str, pd.DataFrame]
+# Okabe and Ito's.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 SOURCES: dict[str, dict[str, Any]] = {
     "trained": {"color": COLOURS[0], "marker": "o", "label": "trained model", "zorder": 3},
@@ -24,36 +25,29 @@ SOURCES: dict[str, dict[str, Any]] = {
 }
 CHANCE = {"color": "black", "linestyle": ":", "linewidth": 1, "label": "chance"}
 GUIDE = {"color": "#999999", "linewidth": 0.8, "zorder": 0}
-ERROR = "mean absolute error (°)"
+ERROR = "mean error (°)"
 SMALLEST_ERROR = 0.01  # a log axis cannot show zero
+COLUMN = 3.4  # inches, like all lengths here
+LETTER, LINE = 0.052, 0.12
 SETTINGS = {
-    "font.size": 9,
-    "axes.titlesize": 9,
+    "font.size": 6.5,
+    "axes.titlesize": 6.5,
+    "axes.titley": 1.0,
+    "axes.titlepad": 3,
+    "axes.linewidth": 0.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "lines.markersize": 4,
-    "lines.linewidth": 1.3,
+    "lines.markersize": 3,
+    "lines.linewidth": 1,
     "legend.frameon": False,
+    "legend.handlelength": 1.6,
+    "legend.columnspacing": 1,
+    "legend.borderaxespad": 0,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
     "svg.fonttype": "none",
     "svg.hashsalt": "orientprobe",
     "text.parse_math": False,
-}
-
-
-def read_tables(folder: Path, names: Iterable[str]) -> Tables:
-    """Of the predictions, which can run to many millions, only the trained models' on the paper's split."""
-    tables = {name: read_table(folder / f"{name}.tsv") for name in names if name != "predictions"}
-    most = None if (tables["probes"].split == "random").any() else 1
-    chunks = read_table(folder / "predictions.tsv", chunksize=200_000, nrows=most)
-    return tables | {
-        "predictions": pd.concat(each.query("source == 'trained' and split == 'random'") for each in chunks)
-    }
-
-
-def where(table: pd.DataFrame, **values: str) -> pd.DataFrame:
-    for column, value in values.items():
-        table = table[table[column] == value]
-    return table
+} | {f"{axis}tick.major.{name}": value for axis in "xy" for name, value in (("size", 2), ("pad", 1.5), ("width", 0.5))}
 
 
 def marks() -> Iterator[dict[str, str]]:
@@ -62,25 +56,78 @@ def marks() -> Iterator[dict[str, str]]:
     )
 
 
-def grid(rows: int, columns: int, width: float = 3.1, height: float = 2.6, **shared: Any) -> tuple[Figure, np.ndarray]:
-    figure = Figure((max(width * columns, 5.2), height * rows + 0.4), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **shared)
+def panels(
+    count: int,
+    columns: int = 2,
+    height: float = 1.1,
+    left: float = 0.42,
+    below: float = 0.32,
+    above: float = 0.2,
+    gap: float | None = None,
+) -> tuple[Figure, list[Any]]:
+    """Each panel is `height` high, and has these margins. `gap` takes the place of `left` between columns."""
+    columns, right = min(count, columns), 0.1
+    rows, gap = math.ceil(count / columns), left + right if gap is None else gap
+    width = (COLUMN - left - right - gap * (columns - 1)) / columns
+    figure = Figure((COLUMN, total := rows * (above + height + below)))
+    axes = []
+    for row, column in (divmod(index, columns) for index in range(count)):
+        x, y = left + column * (width + gap), total - (row + 1) * (above + height + below) + below
+        axes.append(panel := figure.add_axes((x / COLUMN, y / total, width / COLUMN, height / total)))
+        panel.xaxis.set_label_coords(0.5, (LINE + 0.03 - below) / height)
+        panel.yaxis.set_label_coords((LINE + 0.01 - left) / width, 0.5)
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    return figure, axes
 
 
-def panels(count: int, columns: int = 4, **options: Any) -> tuple[Figure, list[Any]]:
-    figure, axes = grid(-(-count // columns), min(count, columns), **options)
-    for spare in axes.flat[count:]:
-        spare.remove()
-    return figure, list(axes.flat[:count])
+def fitted(text: str, inches: float = 1.35) -> str:
+    """In at most two lines of this width."""
+    return "\n".join(textwrap.wrap(text, round(inches / LETTER), max_lines=2, placeholder="…"))
+
+
+def labelled_rows(labels: Sequence[str], count: int, row_height: float, **margins: Any) -> tuple[Figure, list[Any]]:
+    """Panels that share striped rows, whose labels stand on the left. Row i lies at y = i."""
+    labels = [fitted(label, 1.5) for label in labels]
+    lines = [line for label in labels for line in label.splitlines()]
+    height = len(labels) * max(row_height, 0.21 if len(lines) > len(labels) else 0)
+    left, columns = 0.1 + LETTER * max(map(len, lines)), margins.get("columns", 2)
+    figure, axes = panels(count, height=max(height, 0.4), left=left, gap=0.16, **margins)
+    for index, panel in enumerate(axes):
+        panel.barh(
+            range(1, len(labels), 2), 1, height=1, color="#f2f2f2", zorder=0, transform=panel.get_yaxis_transform()
+        )
+        panel.set_yticks(*([range(len(labels)), labels] if index % columns == 0 else [[]]))
+        panel.set_ylim(len(labels) - 0.5, -0.5)
+    return figure, axes
 
 
 def add_legend(figure: Figure) -> Figure:
+    """In a new strip at the bottom."""
     handles = {
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    columns = min(len(handles), int(figure.get_figwidth() / (0.65 + 0.065 * max(map(len, handles), default=0))))
-    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=max(columns, 1))
+    if not handles:
+        return figure
+    columns = max(1, min(len(handles), int(COLUMN / (0.25 + 0.92 * LETTER * max(map(len, handles))))))
+    old, strip = figure.get_figheight(), 0.06 + 0.135 * math.ceil(len(handles) / columns)
+    for axes in figure.axes:
+        x, y, width, height = axes.get_position(original=True).bounds
+        axes.set_position((x, (y * old + strip) / (old + strip), width, height * old / (old + strip)))
+    figure.set_figheight(old + strip)
+    figure.legend(handles.values(), handles.keys(), loc="lower center", ncols=columns)
     return figure
+
+
+class _AngleTicks(Locator):
+    def __call__(self) -> list[float]:
+        low, high = sorted(self.axis.get_view_interval())
+        step = next((step for step in (1, 5, 15, 30, 45, 90) if high - low <= 4.7 * step), 180)
+        return list(range(math.ceil(low / step) * step, math.floor(high) + 1, step))
+
+
+def angle_ticks(axis: Any) -> None:
+    axis.set_major_locator(_AngleTicks())
 
 
 def log_axis(axes: Any, which: str, errors: bool = True) -> None:
@@ -103,62 +150,3 @@ def plot_scores(axes: Any, scores: pd.DataFrame, x: str, chance: bool = True) ->
         axes.plot(line[x], line.chance.clip(SMALLEST_ERROR), **CHANCE)
     axes.set_ylabel(ERROR)
     log_axis(axes, "y")
-
-
-def main_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows of each model's main taps, with each set's main pooling."""
-    rows = main_tap_rows(table)
-    if "pooling" not in rows or rows.empty:
-        return rows
-    return rows[rows.pooling == rows.set.map(rows.groupby("set").pooling.unique().map(main_pooling))]
-
-
-def main_tap_rows(table: pd.DataFrame) -> pd.DataFrame:
-    taps = {(model, tap) for model, found in table.groupby("model").tap.unique().items() for tap in main_taps(found)}
-    return table[pd.MultiIndex.from_frame(table[["model", "tap"]]).isin(list(taps))] if taps else table
-
-
-def sound_rows(table: pd.DataFrame, sets: pd.DataFrame) -> pd.DataFrame:
-    """Without sets whose identical frames carry different labels, unless those are all there is."""
-    ambiguous = sets[sets.ambiguous_frames > 0]
-    unsound = pd.MultiIndex.from_frame(table[["set", "scale"]]).isin(
-        list(zip(ambiguous.set, ambiguous.scale, strict=True))
-    )
-    return table if unsound.all() else table[~unsound]
-
-
-def depth_of(tap: str) -> tuple[int, int]:
-    """Sorts taps from the pixels on. Taps at the text share their layer's depth."""
-    part, _, number = (tap if NUMBERED_TAP.fullmatch(tap) or tap == "projector" else "encoder").partition(".")
-    return {"vision": 0, "encoder": 1, "projector": 2, "llm": 3, "question": 3, "answer": 3}[part], int(number or 0)
-
-
-def swept_rows(probes: pd.DataFrame) -> pd.DataFrame:
-    """The rows of models that are tapped at several depths, in order of depth."""
-    rows = probes[probes.tap.str.fullmatch(r"encoder|projector|(vision|llm|question|answer)\.\d+")]
-    rows = rows[rows.groupby("model").tap.transform("nunique") > 1]
-    return in_order_of_depth(rows)
-
-
-def in_order_of_depth(rows: pd.DataFrame) -> pd.DataFrame:
-    order = sorted(
-        rows.tap.unique(), key=lambda tap: (tap.startswith("answer"), tap.startswith("question"), depth_of(tap))
-    )
-    keys = ["model", "set", "scale", "tap"]
-    return rows.sort_values(keys, key=lambda column: column.map(order.index) if column.name == "tap" else column)
-
-
-def inner_arcs(probes: pd.DataFrame) -> list[str]:
-    return sorted({split for split in probes.split if split.startswith("arc")}, key=lambda split: float(split[3:]))
-
-
-def tap_label(model: str, tap: str) -> str:
-    return model if tap == "encoder" else f"{model}, {short_tap(tap)}"
-
-
-def short_tap(tap: str) -> str:
-    return ".".join(tap.split(".")[-2:])
-
-
-def set_label(name: str, scale: str) -> str:
-    return name if float(scale) == 1 else f"{name}, scale {scale}"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from orientprobe.errors import StudyError
 from orientprobe.files import FileMemo, content_digest
 from orientprobe.parallel import ahead
+from orientprobe.progress import counted
 from orientprobe.stimuli.duplicates import signature
 from orientprobe.stimuli.pictures import decode
 from orientprobe.stimuli.recipe import Picture
@@ -66,7 +67,8 @@ class Inventory:
     def pictures(self, files: Sequence[tuple[Path, str]]) -> list[Picture]:
         size = max(1, min(_BATCH, len(files) // 8))
         batches = (files[start : start + size] for start in range(0, len(files), size))
-        return [each for read in ahead(lambda batch: [self.picture(*file) for file in batch], batches) for each in read]
+        read = ahead(lambda batch: [self.picture(*file) for file in batch], batches)
+        return list(counted((each for batch in read for each in batch), "pictures", len(files)))
 
     def refuse_problems(self) -> None:
         problems, self.problems = sorted(set(self.problems)), []

@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 from PIL import Image
 
+from orientprobe.config import ONE_VECTOR_TAP
 from orientprobe.errors import StudyError
 from orientprobe.files import canonical, damaged
 from orientprobe.storage.features import Features
@@ -105,12 +106,20 @@ class Embeddings:
     def taps(self) -> list[str]:
         return list(dict.fromkeys(name.partition("@")[0] for name in self.features if name != TOKENS))
 
+    def poolings(self, tap: str) -> list[str]:
+        stored = [name.partition("@")[2] or "flat" for name in self.features if name.partition("@")[0] == tap]
+        return sorted({*stored, "mean"} if "flat" in stored else stored)
+
+    def pools_alike(self, tap: str) -> bool:
+        """Whether every pooling gives the same features."""
+        return any(map(self.attributes.get, ("thumbnails", "made_elsewhere"))) or tap.startswith(ONE_VECTOR_TAP)
+
     def pooled(self, tap: str, pooling: str) -> Any:
         """[frames, features]. Beside a grid, or where only thumbnails are stored, the pixels are thumbnails."""
         if (name := stored_name(tap, pooling)) in self.features:
             return self.features[name]
         flat, shape = self.features[tap], self.shapes[tap]
-        if tap == "pixels" and self.attributes.get("thumbnails"):
+        if self.pools_alike(tap):
             return flat
         if pooling == "mean":
             return np.stack([flat[row].reshape(-1, shape[-1]).mean(axis=0, dtype=float) for row in range(len(flat))])

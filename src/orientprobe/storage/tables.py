@@ -18,6 +18,16 @@ _FORMULA = r"^(?=\s*[=+@]|\s*-(?!\d+(\.\d+)?$))"
 BUFFERED_ROWS = 50_000
 
 
+def _length(row: Mapping[str, Any]) -> int:
+    return max((len(value) for value in row.values() if isinstance(value, np.ndarray)), default=1)
+
+
+def _extend(columns: Mapping[str, list[Any]], row: Mapping[str, Any], start: int, length: int) -> None:
+    for name, column in columns.items():
+        value = row.get(name)
+        column.extend(value[start : start + length].tolist() if isinstance(value, np.ndarray) else [value] * length)
+
+
 class _Table:
     def __init__(self, file: TextIO, columns: Sequence[str]) -> None:
         self.file, self.rows = file, 0
@@ -25,14 +35,10 @@ class _Table:
         file.write("\t".join(columns) + "\n")
 
     def add(self, row: Mapping[str, Any]) -> None:
-        count = max((len(value) for value in row.values() if isinstance(value, np.ndarray)), default=1)
+        count = _length(row)
         for start in range(0, count, BUFFERED_ROWS):
             length = min(BUFFERED_ROWS, count - start)
-            for name, column in self.waiting.items():
-                value = row.get(name)
-                column.extend(
-                    value[start : start + length].tolist() if isinstance(value, np.ndarray) else [value] * length
-                )
+            _extend(self.waiting, row, start, length)
             self.rows += length
             if self.rows >= BUFFERED_ROWS:
                 self.flush()
@@ -59,6 +65,21 @@ def write_tables(folder: Path, columns: Mapping[str, str], rows: Iterable[tuple[
             tables[name].add(row)
         for table in tables.values():
             table.flush()
+
+
+def data_frames(columns: Mapping[str, str], rows: Iterable[tuple[str, Mapping[str, Any]]]) -> dict[str, pd.DataFrame]:
+    """The same tables in memory, and with their text as it is. Rows of other tables are passed over."""
+    found: dict[str, dict[str, list[Any]]] = {
+        name: {each: [] for each in names.split()} for name, names in columns.items()
+    }
+    for name, row in rows:
+        if name in found:
+            _extend(found[name], row, 0, _length(row))
+    frames = {name: pd.DataFrame(table) for name, table in found.items()}
+    return {
+        name: each.astype({column: float for column in each if each[column].isna().all()})
+        for name, each in frames.items()
+    }
 
 
 def read_table(path: Path | str, **options: Any) -> pd.DataFrame:

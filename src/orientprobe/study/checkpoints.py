@@ -15,6 +15,7 @@ from orientprobe.errors import StudyError
 from orientprobe.facts import Facts, Shapes, View
 from orientprobe.files import FileMemo, file_digest, file_stamp, fingerprint, read_json, write_json
 from orientprobe.model_specs import LocalFile
+from orientprobe.progress import counted
 from orientprobe.stimuli.collection import locate
 from orientprobe.weights import SINGLE
 
@@ -91,7 +92,7 @@ def local_files(folder: Path, memo: FileMemo) -> dict[str, LocalFile]:
 def complete_facts(wanted: Sequence[tuple[str, Checkpoint, View]], offline: bool) -> None:
     """Inspect each (model name, checkpoint, view) that is new. Offline, use shipped facts for what is not on disk."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # so that torch stays out of Snakemake's process
-        for name, checkpoint, view in wanted:
+        for name, checkpoint, view in counted(wanted, "models and frame sizes", len(wanted)):
             if checkpoint.facts and view.name in checkpoint.facts.views:
                 continue
             if offline and not (checkpoint.local or (checkpoint.facts_path.exists() and checkpoint.folder.is_dir())):

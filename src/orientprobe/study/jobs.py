@@ -33,6 +33,7 @@ from orientprobe.probing.splits import fold_numbers, numbered, random_test_rows
 from orientprobe.protocol import Protocol, protocol_for
 from orientprobe.specs import Cost, Place, Spec, Stored
 from orientprobe.stimuli.recipe import Recipe
+from orientprobe.study.imports import plan_import
 from orientprobe.study.language_jobs import LanguageJobs
 from orientprobe.study.prompts import prompt_for
 from orientprobe.study.shares import joined, shares
@@ -69,6 +70,14 @@ class Jobs:
         ]
         for place in cases:
             self._add_extractions(place)
+        for model, files in self.config.features.items():
+            for place in (
+                Place(role="trained", model=model, set=each, scale=scale)
+                for each in files
+                for scale in study.recipes[each]
+            ):
+                spec = plan_import(study, place, self._recipe(place))
+                self._add_source([spec], {"encoder": [spec.width]})
         for source in self.sources.values():
             self._add_analyses(source)
         for place in cases:

@@ -29,16 +29,18 @@ def _row(name: str, costs: Sequence[Cost]) -> list[str]:
     return [name, f"{len(costs):,}", f"{frames:,}", *(figure + unsure for figure in figures)]
 
 
-def describe_plan(jobs: Sequence[tuple[str, Cost]], dtypes: dict[str, str], machine: Machine) -> str:
+def describe_plan(
+    jobs: Sequence[tuple[str, Cost]], dtypes: dict[str, str], machine: Machine, imported: Sequence[str] = ()
+) -> str:
     """`jobs` has each job's model, if any, and its cost. `dtypes` has every model."""
     rows = [
         _row(name or "(stimuli, summaries)", [cost for owner, cost in jobs if owner == name])
-        for name in [*sorted(dtypes), ""]
+        for name in [*sorted(dtypes), *imported, ""]
     ]
     total = _row("total", [cost for _, cost in jobs])
     table = tabulate([*rows, total], HEADERS, disable_numparse=True, colalign=["left", *["right"] * 7])
     where = "GPUs" if machine.gpu else "the cluster's CPUs" if machine.cluster else "this machine's CPU"
-    notes = [f"Models run on {where}, in {_by_value(dtypes)}."]
+    notes = [f"Models run on {where}, in {_by_value(dtypes)}."] if dtypes else []
     if machine.checks:
         devices = {name: check.device for name, check in machine.checks.items()}
         notes.append(f"The times of {', '.join(sorted(devices))} use rates measured on {_by_value(devices)}.")

@@ -14,8 +14,8 @@ from orientprobe.costs import Machine
 from orientprobe.errors import StudyError
 from orientprobe.hardware import cpu_has_bfloat16, gpu_generation
 from orientprobe.job import save_spec, saved_fields
-from orientprobe.language_specs import OnTokens
 from orientprobe.model_specs import ModelSpec
+from orientprobe.progress import waiting
 from orientprobe.specs import Cost, Spec
 from orientprobe.study import released, upkeep
 from orientprobe.study.checks import load_checks
@@ -45,10 +45,17 @@ class Invocation:
 class Run:
     def __init__(self, config: Study, invocation: Invocation) -> None:
         self.invocation, self.results = invocation, invocation.results
-        self.study = study = SurveyedStudy(config, invocation.folders, self.results)
+        with waiting("Checking the pictures"):
+            self.study = study = SurveyedStudy(config, invocation.folders, self.results)
         if study.missing and invocation.real:
             raise StudyError(study.missing_message())
-        study.inspect_models(offline=not invocation.real)
+        with waiting("Checking the checkpoints"):
+            study.inspect_models(offline=not invocation.real)
+        with waiting("Planning the jobs"):
+            self._prepare()
+
+    def _prepare(self) -> None:
+        config, invocation = self.study.config, self.invocation
         self.machine, self.dtypes = self._machine_and_dtypes()
         self.jobs = self._plan()
         if released.take_over(self.jobs, self.results):
@@ -99,19 +106,20 @@ class Run:
         self.study.memo.save()
 
     def _settle_inputs(self) -> list[Path]:
-        """Returns the outputs of the model jobs that now have other inputs than they last did."""
+        """Returns the outputs of the jobs that now have other inputs than they last did."""
         changed = []
         for key, spec in self.specs.items():
-            if not isinstance(spec, ModelSpec) or (spec.setup.local_files and not isinstance(spec, OnTokens)):
+            downloads = isinstance(spec, ModelSpec) and not spec.setup.local_files
+            if not (downloads or spec.borrowed):
                 continue
             earlier = saved_fields(self.results, key)
-            spec = with_its_markers(spec, earlier.get("downloads", []), self.results)
-            if isinstance(spec, OnTokens):
-                # Snakemake would redo a finished job once its tokens had been made again for another.
-                finished, stored = ((self.results / each.path).exists() for each in (spec, spec.tokens))
-                spec = spec.but(waits_for=[] if finished and not stored else [spec.tokens.path])
+            if isinstance(spec, ModelSpec):
+                spec = with_its_markers(spec, earlier.get("downloads", []), self.results)
+            # Snakemake would redo a finished job once its input had been made again for another.
+            if spec.borrowed and ((self.results / spec.borrowed).exists() or not (self.results / spec.path).exists()):
+                spec = spec.but(waits_for=[spec.borrowed])
             self.specs[key] = spec
-            if earlier and any(earlier.get(name) != getattr(spec, name, None) for name in ("downloads", "waits_for")):
+            if earlier and any(earlier.get(name, []) != getattr(spec, name, []) for name in ("downloads", "waits_for")):
                 changed.append(self.results / spec.path)
         return changed
 
@@ -152,5 +160,5 @@ class Run:
         return "\n".join([*costly, f"{verb} {len(sizes):,} superseded files, {size(sum(sizes.values()))} in all."])
 
     def describe(self, jobs: Iterable[tuple[str, Cost]]) -> str:
-        plan = describe_plan(list(jobs), self.dtypes, self.machine)
+        plan = describe_plan(list(jobs), self.dtypes, self.machine, list(self.study.config.features))
         return f"{plan}\n\n{self.study.missing_message()}" if self.study.missing else plan

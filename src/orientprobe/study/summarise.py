@@ -7,7 +7,7 @@ from orientprobe.analyses import all_analyses
 from orientprobe.analyses.base import Analysis
 from orientprobe.errors import StudyError
 from orientprobe.language_specs import Choose, OnTokens, Repair, Trace
-from orientprobe.model_specs import Ask, Extract, Join, Pixels, Steer
+from orientprobe.model_specs import Ask, Extract, Import, Join, Pixels, Steer
 from orientprobe.specs import Cost, Place, Role, Spec
 from orientprobe.study.jobs import Jobs
 from orientprobe.summary import Case, Missing, Repaired, Summary
@@ -25,7 +25,7 @@ def summarise(jobs: Jobs, results: Path) -> Summary:
     def needs_no_model(key: str) -> bool:
         if isinstance(spec := jobs.specs[key], Join):
             return all(needs_no_model(part.key) for part in spec.parts)
-        return isinstance(spec, Pixels) or (results / spec.path).exists()
+        return isinstance(spec, Pixels | Import) or (results / spec.path).exists()
 
     places = [place for place in jobs.sources if place.role != "untrained" and not place.turned_back]
     cases = [_case(jobs, place, is_available) for place in places]
@@ -48,7 +48,7 @@ def summarise(jobs: Jobs, results: Path) -> Summary:
         links={
             documented_name(spec): spec.path
             for _, spec in placed
-            if isinstance(spec, Pixels | Extract | Join | Ask | Repair)
+            if isinstance(spec, Pixels | Extract | Join | Import | Ask | Repair)
         },
         files=sorted([*(spec.path for spec in jobs.specs.values()), *named_adapters]),
         cost=Cost(seconds=5 + sum(rows) / 50_000, memory_mb=1000 + max(rows) * ROW_BYTES["tables"] / 1e6),

@@ -15,7 +15,7 @@ from orientprobe.storage.embeddings import made_otherwise, read_attributes
 from orientprobe.storage.results import Result
 from orientprobe.summary import Summary, make_link
 
-KEY = re.compile(r"(?<![^./])[0-9a-fj][0-9a-f]{19}(?![^.])")
+KEY = re.compile(r"(?<![^./])[0-9a-fij][0-9a-f]{19}(?![^.])")
 DOCUMENTED_STEM = re.compile(r"\d+(\.\d{1,5})?")  # a scale
 QUIET_SECONDS = 3600  # after which no job is taken to be writing a partial file
 

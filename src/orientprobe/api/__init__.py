@@ -1,0 +1,1 @@
+"""What `import orientprobe` offers. docs/python.md describes it."""

@@ -1,0 +1,105 @@
+"""The workflow's splits, controls and intervals, for any array."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from pydantic import ValidationError
+
+from orientprobe.analyses.probe import fit_splits, scores_of
+from orientprobe.analyses.probe_tables import TABLES, Probed, probe_rows
+from orientprobe.api.inputs import checked_angles, checked_features, checked_labels
+from orientprobe.config import MIN_ANGLES, Probe
+from orientprobe.errors import StudyError
+from orientprobe.probing.splits import all_folds, numbered
+from orientprobe.progress import counted, waiting
+from orientprobe.protocol import splits_for
+from orientprobe.storage.tables import data_frames
+
+PLACE = {"model": "model", "set": "set", "scale": "1"}
+TAP, POOLING = "encoder", "flat"
+OWN_SOURCES = ("trained", "shuffled", "nearest", "chance")
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Three of the workflow's tables. docs/outputs.md has their columns."""
+
+    probes: pd.DataFrame
+    predictions: pd.DataFrame
+    comparisons: pd.DataFrame
+
+    def __repr__(self) -> str:
+        errors = self.probes.pivot_table(index="split", columns="source", values="mae", sort=False)
+        return f"Evaluation, mean error in degrees:\n{errors.round(2)}"
+
+
+def evaluate(
+    features: Any,
+    angles: ArrayLike,
+    photos: ArrayLike | None = None,
+    controls: Mapping[str, Any] | None = None,
+    *,
+    groups: ArrayLike | None = None,
+    probe: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Score features as a study would. They are the source `trained`.
+
+    photos: each frame's photo. With several, photos are held out.
+    controls: other features of the same frames, such as {"untrained": ..., "pixels": ...}.
+    groups: each frame's group, if photos are to be held out together. Copies of a photo need one.
+    probe, seed: as the config's keys of these names.
+    """
+    angle = checked_angles(angles)
+    if taken := [name for name in controls or {} if name in OWN_SOURCES]:
+        raise StudyError(f"controls: every evaluation has a source '{taken[0]}'. Choose another name.")
+    given = {"trained": features, **(controls or {})}
+    sources = {
+        name: checked_features(each, angle, "features" if name == "trained" else name) for name, each in given.items()
+    }
+    named = np.full(len(angle), "photo", object) if photos is None else checked_labels(photos, angle, "photos")
+    group_of = {} if groups is None else _group_of_each_photo(named, checked_labels(groups, angle, "groups"))
+    names, photo, group = numbered(named, group_of)
+    by_photo = np.split(angle[np.argsort(photo, kind="stable")], np.cumsum(np.bincount(photo))[:-1])
+    settings = _settings(probe or {})
+    protocol = splits_for(settings, by_photo, flat_is_asked="flat" in (settings.pooling or []))
+    if not (folds := all_folds(angle, photo, protocol, group)):
+        raise StudyError(f"Nothing can be held out. Give at least {MIN_ANGLES} distinct angles, or several photos.")
+    found: dict[Any, Probed] = {}
+    with waiting("Evaluating"):
+        for name, each in counted(sources.items(), "sources", len(sources)):
+            splits = fit_splits(each, angle, folds, protocol.shuffles, seed)
+            scores = {split: scores_of(probes, angle) for split, probes in splits.items()}
+            found[name] = Probed(
+                angle=angle,
+                photo=photo,
+                group=group,
+                photo_names=names,
+                group_names=np.array([group_of.get(each, each) for each in names.tolist()]),
+                scores={"pixels" if name == "pixels" else TAP: {POOLING: scores}},
+                made_by={},
+            )
+        columns = {name: TABLES[name] for name in ("probes", "predictions", "comparisons")}
+        return Evaluation(**data_frames(columns, probe_rows(PLACE, found, seed, wanted=columns)))
+
+
+def _settings(given: Mapping[str, Any]) -> Probe:
+    try:
+        return Probe.model_validate(dict(given))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise StudyError(f"{'.'.join(['probe', *map(str, problem['loc'])])}: {problem['msg']}") from None
+
+
+def _group_of_each_photo(photos: np.ndarray, groups: np.ndarray) -> dict[str, str]:
+    group_of: dict[str, str] = {}
+    for photo, group in zip(photos, groups, strict=True):
+        if group_of.setdefault(photo, group) != group:
+            raise StudyError(
+                f"groups: the frames of '{photo}' are in two groups. Give 'photos', and each photo one group."
+            )
+    return group_of

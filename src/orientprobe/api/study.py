@@ -1,0 +1,127 @@
+"""A finished study, for a notebook."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from orientprobe.config import main_pooling
+from orientprobe.errors import StudyError, suggestion
+from orientprobe.gather import TABLES
+from orientprobe.job import load_spec
+from orientprobe.report.contents import Contents
+from orientprobe.report.figures import Wanted, drawn, wanted_figures
+from orientprobe.report.findings import findings
+from orientprobe.specs import Place, Role
+from orientprobe.storage.embeddings import Embeddings
+from orientprobe.storage.tables import read_table
+from orientprobe.summary import Summary
+
+
+class FrameFeatures(NamedTuple):
+    features: np.ndarray  # [frames, features]
+    frames: pd.DataFrame  # each row's angle and photo
+
+    def __repr__(self) -> str:
+        return f"FrameFeatures(features={self.features.shape}, frames={list(self.frames)})"
+
+
+class _Tables(Mapping[str, pd.DataFrame]):
+    """Each is read when it is asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in TABLES:
+            raise KeyError(f"There is no table '{name}'. {suggestion(name, TABLES)}")
+        return read_table(self.folder / f"{name}.tsv")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(TABLES)
+
+    def __len__(self) -> int:
+        return len(TABLES)
+
+    def __repr__(self) -> str:
+        return f"Tables({', '.join(self)})"
+
+
+class FinishedStudy:
+    def __init__(self, results: Path, summary: Summary) -> None:
+        self.results, self._summary = results, summary
+        self.tables: Mapping[str, pd.DataFrame] = _Tables(results / "tables")
+
+    def __repr__(self) -> str:
+        models = sorted({case.model for case in self._summary.cases} - {""})
+        return f"FinishedStudy(models={models}, sets={list(self._summary.config.sets)})"
+
+    def features(
+        self,
+        model: str,
+        set: str,
+        scale: float = 1,
+        tap: str | None = None,
+        pooling: str | None = None,
+        source: Role = "trained",
+    ) -> FrameFeatures:
+        """By default, the model's `encoder` or only tap, in the pooling that keeps the most."""
+        if source not in ("trained", "untrained", "pixels"):
+            raise StudyError(f"There is no source '{source}'. Choose from: trained, untrained, pixels.")
+        place = Place(role="trained", model=model, set=set, scale=f"{float(scale):g}").control(source)
+        stems = [name.removeprefix("embeddings/").removesuffix(".h5") for name in self._summary.links if ".h5" in name]
+        if place.stem not in stems:
+            raise StudyError(f"This study has no features for {place.stem}. {suggestion(place.stem, stems)}")
+        if not (path := self.results / self._summary.links[name := f"embeddings/{place.stem}.h5"]).exists():
+            raise StudyError(f"{path} has been deleted. 'snakemake results/{name}' makes it again.")
+        with Embeddings(path) as stored:
+            tap = tap or ("encoder" if "encoder" in stored.taps else stored.taps[0])
+            if tap not in stored.taps:
+                raise StudyError(f"{place.stem} has no tap '{tap}'. {suggestion(tap, stored.taps)}")
+            poolings = stored.poolings(tap)
+            if source != "pixels" and pooling not in (None, *poolings):
+                raise StudyError(f"{place.stem} has no pooling '{pooling}'. Choose from: {', '.join(poolings)}.")
+            frames = pd.DataFrame(asdict(stored.labels))
+            frames["group"] = frames.photo.map(self._groups(set, place.scale)).fillna(frames.photo)
+            return FrameFeatures(stored.pooled(tap, pooling or main_pooling(poolings))[:], frames)
+
+    def _groups(self, name: str, scale: str) -> dict[str, str]:
+        return self._summary.recipe(self.results, name, scale).groups()
+
+    @cached_property
+    def _contents(self) -> Contents:
+        return Contents.of(self._summary, self.results)
+
+    @cached_property
+    def _figures(self) -> dict[str, Wanted]:
+        return {f"{each.section}/{each.name}": each for each in wanted_figures(self._contents)}
+
+    @property
+    def findings(self) -> list[str]:
+        """The report's sentences, strongest evidence first."""
+        return [text for _, text in findings(self._contents.tables)]
+
+    @property
+    def figures(self) -> list[str]:
+        return list(self._figures)
+
+    def figure(self, name: str = "overview/overview") -> Figure:
+        """One of `figures`, drawn again, so that it can be changed and saved."""
+        if name not in self._figures:
+            raise StudyError(f"There is no figure '{name}'. {suggestion(name, self._figures)}")
+        return drawn(self._figures[name])
+
+
+def open_study(folder: Path | str = ".") -> FinishedStudy:
+    """The study whose `results` lie in this folder."""
+    folder = Path(folder).expanduser().absolute()
+    results = folder / "results" if (folder / "results").is_dir() else folder
+    marker = next(results.glob("work/current/*"), None)
+    if not marker or not all((results / "tables" / f"{name}.tsv").exists() for name in TABLES):
+        raise StudyError(f"{folder} holds no finished study. Run 'snakemake' there, or name the study's folder.")
+    return FinishedStudy(results, load_spec(results, marker.name, {Summary.rule: Summary}))

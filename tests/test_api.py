@@ -1,0 +1,113 @@
+"""The Python API, against scikit-learn and the workflow's own tables."""
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import orientprobe
+from orientprobe.angles import from_plane, wrap
+from orientprobe.api import probe as probe_module
+from orientprobe.errors import StudyError
+from tests.helpers import smooth_features, store
+
+ANGLES = np.arange(0.0, 360, 6)
+
+
+def assert_evaluation_equals_the_tables(folder, model, name, pooling, sources):
+    study = orientprobe.open_study(folder)
+    features, frames = study.features(model, name, pooling=pooling)
+    controls = {source: study.features(model, name, pooling=pooling, source=source).features for source in sources}
+    settings = {"arcs": [30]} if pooling == "flat" else {}
+    found = orientprobe.evaluate(features, frames.angle, frames.photo, controls, groups=frames.group, probe=settings)
+    splits = set()
+    for table in ("probes", "predictions", "comparisons"):
+        expected = study.tables[table].query(f"model == '{model}' and set == '{name}' and tap == 'encoder'")
+        expected, ours = expected[expected.pooling == pooling].reset_index(drop=True), getattr(found, table)
+        assert list(ours) == list(expected)
+        compared = ours.columns.difference(["model", "set", "pooling", "photo", "group"])
+        pd.testing.assert_frame_equal(ours[compared], expected[compared], atol=2e-3, check_dtype=False)
+        splits |= set(ours.split)
+    return splits
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "splits"),
+    [("vlm", "photos", {"random", "arc30", "end30", "photo"}), ("plain", "turntable", {"random", "arc30", "end30"})],
+)
+def test_evaluate_and_the_tables_agree_on_every_split(finished, model, name, splits):
+    assert assert_evaluation_equals_the_tables(finished.folder, model, name, "flat", ["pixels", "untrained"]) == splits
+
+
+def test_groups_give_the_workflows_probe_on_a_fold(finished):
+    study = orientprobe.open_study(finished.folder)
+    features, frames = study.features("vlm", "photos")
+    fold = study.tables["predictions"].query(
+        "model == 'vlm' and tap == 'encoder' and pooling == 'flat' and source == 'trained' and split == 'photo'"
+    )
+    fold = fold[fold.photo == "a.png"]
+    probe = orientprobe.fit_probe(features, frames.angle, test=frames.photo == "a.png", groups=frames.photo)
+    assert np.abs(wrap(probe.predicted - fold.predicted)).max() < 0.01
+
+
+def test_a_probe_predicts_as_scikit_learn_and_survives_saving(tmp_path):
+    features, new = 3 + smooth_features(ANGLES, 40), 3 + smooth_features(ANGLES + 1, 40)
+    probe = orientprobe.fit_probe(features, ANGLES, test=[])
+    parts = [
+        make_pipeline(StandardScaler(), Ridge(alpha)).fit(features, wave(np.radians(ANGLES))).predict(new)
+        for alpha, wave in ((probe.alpha_cos, np.cos), (probe.alpha_sin, np.sin))
+    ]
+    np.testing.assert_allclose(new @ probe.weights + probe.intercept, np.transpose(parts), atol=1e-8)
+    probe.save(tmp_path / "probe.safetensors")
+    loaded = orientprobe.load_probe(tmp_path / "probe.safetensors")
+    assert np.abs(wrap(loaded.predict(new) - from_plane(parts[0] + 1j * parts[1]))).max() < 1e-6
+    assert repr(loaded) == repr(probe) == "FittedProbe(mae=nan, n_train=60, n_test=0, n_features=40)"
+    with pytest.raises(StudyError, match=r"Give \[frames, 40\]"):
+        probe.predict(new[0])
+    (tmp_path / "other").write_text("text")
+    with pytest.raises(StudyError, match="not a whole probe"):
+        orientprobe.load_probe(tmp_path / "other")
+
+
+def test_a_large_probes_weights_wait_and_are_still_its_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(probe_module, "EAGER_VALUES", 0)
+    features = smooth_features(ANGLES, 300).astype(np.float32)
+    store(tmp_path / "a.h5", features, ANGLES).file.close()
+    with h5py.File(tmp_path / "a.h5") as file:
+        probe = orientprobe.fit_probe(file["features/encoder"], ANGLES)
+    assert np.abs(wrap(probe.predict(features[probe.test]) - probe.predicted)).max() < 1e-3
+    probe = orientprobe.fit_probe(features, ANGLES)
+    features[:] = features[::-1].copy()
+    with pytest.raises(StudyError, match="have changed"):
+        probe.predict(features)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"photos": [1, 2]}, "photos is"),
+        ({"photos": [None] * 60}, "missing values"),
+        ({"controls": {"untrained": np.ones((3, 2))}}, r"untrained is \(3, 2\)"),
+        ({"controls": {"shuffled": np.ones((60, 2))}}, "another name"),
+        ({"groups": range(60)}, "in two groups"),
+        ({"probe": {"arks": 3}}, "Did you mean 'arcs'"),
+    ],
+)
+def test_evaluate_refuses_bad_input(arguments, message):
+    with pytest.raises(StudyError, match=message):
+        orientprobe.evaluate(smooth_features(ANGLES, 5), ANGLES, **arguments)
+
+
+def test_a_study_opens_in_a_notebook(finished, tmp_path):
+    study = orientprobe.open_study(finished.folder)
+    files = {path.relative_to(finished.results / "figures") for path in finished.results.glob("figures/*/*.pdf")}
+    assert {f"{name}.pdf" for name in study.figures} == set(map(str, files))
+    assert study.figure().axes[0].get_title() == "Held-out photos"
+    assert study.findings[0].split() == (finished.results / "findings.txt").read_text().split("\n\n")[0].split()
+    with pytest.raises(StudyError, match="Did you mean 'vlm/photos/1'"):
+        study.features("vlm", "fotos")
+    with pytest.raises(StudyError, match="no finished study"):
+        orientprobe.open_study(tmp_path)

@@ -1,0 +1,167 @@
+"""Each sentence of the report claims what its tables show, and no more."""
+
+import pandas as pd
+import pytest
+
+from orientprobe.gather import TABLES
+from orientprobe.report.findings import findings, opening
+
+BEATS_ALL = dict.fromkeys(("chance", "shuffled", "pixels", "untrained"), "better")
+SAME, PLACE = "indistinguishable", {"model": "m", "set": "s", "scale": "1"}
+
+
+def tables(**rows):
+    return {name: pd.DataFrame(rows.get(name, []), columns=columns.split()) for name, columns in TABLES.items()}
+
+
+def probed(split, *verdicts, **more):
+    """A model for each mapping from controls to verdicts. A control that is left out did not run."""
+    probes, comparisons = [], []
+    for number, by_control in enumerate(verdicts):
+        case = PLACE | {"model": f"m{number}", "tap": "encoder", "pooling": "mean", "split": split}
+        errors = {"trained": 20 + number, "pixels": 66, "untrained": 70}
+        probes += [
+            case | {"source": source, "mae": error, "chance": 90, "ci_low": 1, "r2_cos": 0, "r2_sin": 0} | more
+            for source, error in errors.items()
+            if source in (*by_control, "trained")
+        ]
+        comparisons += [case | {"control": control, "verdict": verdict} for control, verdict in by_control.items()]
+    return {"probes": probes, "comparisons": comparisons}
+
+
+def said(section, **rows):
+    return " ".join(text for key, text in findings(tables(**rows)) if key == section)
+
+
+def without(verdicts, control):
+    return {key: value for key, value in verdicts.items() if key != control}
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "claims", "silent"),
+    [
+        ([BEATS_ALL], ["20° for m0", "carry orientation.", "gets the credit: raw pixels score 66°"], "not"),
+        ([BEATS_ALL | {"pixels": SAME}], ["carry orientation.", "not shown to matter"], "credit"),
+        ([BEATS_ALL | {"untrained": "worse"}], ["not shown to matter", "untrained 70°"], "credit"),
+        ([without(BEATS_ALL, "untrained")], ["No untrained twin ran, so"], "Training"),
+        ([BEATS_ALL | {"shuffled": SAME}], ["no sign"], "orientation"),
+        ([BEATS_ALL | {"chance": "worse"}], ["no sign"], "credit"),
+        ([dict.fromkeys(BEATS_ALL, "untested")], ["A verdict needs at least 10"], "no sign"),
+        (
+            [BEATS_ALL, BEATS_ALL | {"chance": SAME}, without(BEATS_ALL, "untrained")],
+            ["orientation for m0 and m2.", "credit for m0:", "No untrained twin ran for m2"],
+            "not shown",
+        ),
+        ([BEATS_ALL] * 5 + [BEATS_ALL | {"pixels": SAME}], ["over 6 models", "5 of the 6", "matter for m5"], "twin"),
+    ],
+)
+def test_on_held_out_photos(verdicts, claims, silent):
+    text = said("photos", **probed("photo", *verdicts))
+    assert [claim for claim in claims if claim not in text] == []
+    assert silent not in text
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "claim", "silent"),
+    [
+        ([BEATS_ALL | {"pixels": "worse"}], "It loses to raw pixels (66°). It beats the same model", "orientation"),
+        ([without(BEATS_ALL, "untrained")], "It beats raw pixels", "untrained"),
+        ([BEATS_ALL, without(BEATS_ALL, "untrained")], "The one that was tested beats the same", "Each beats the same"),
+        (
+            [BEATS_ALL] * 2 + [BEATS_ALL | {"pixels": SAME}],
+            "better in 2 and not clearly different in 1",
+            "Each beats raw",
+        ),
+        ([dict.fromkeys(BEATS_ALL, "untested")], "Too few frames", "beats"),
+    ],
+)
+def test_on_the_papers_split(verdicts, claim, silent):
+    text = said("probes", **probed("random", *verdicts))
+    assert claim in text
+    assert silent not in text
+    assert "takes several photos" in text
+
+
+def test_the_strongest_evidence_opens_the_report():
+    weak, strong = probed("random", BEATS_ALL), probed("photo", BEATS_ALL)
+    rows = {name: weak[name] + probed("arc60", BEATS_ALL)[name] + strong[name] for name in weak}
+    found = list(findings(tables(**rows)))
+    assert [key for key, _ in found] == ["photos", "probes", "arcs"]
+    assert opening(found) == found[:2]
+    assert "takes several photos" not in found[1][1]
+
+
+@pytest.mark.parametrize(("cos", "sin", "is_lost"), [(0.5, 0.0, True), (0.5, 0.3, False), (0.1, 0.0, False)])
+def test_the_direction_is_called_lost_only_where_the_cosine_is_read(cos, sin, is_lost):
+    assert ("hardly which way" in said("photos", **probed("photo", BEATS_ALL, r2_cos=cos, r2_sin=sin))) == is_lost
+
+
+def choice(reader, accuracy, frames="all", **more):
+    probe = {"tap": "encoder", "pooling": "mean"} if reader == "probe" else {"question": "q"}
+    return PLACE | probe | {"frames": frames, "reader": reader, "accuracy": accuracy, "chance": 0.25} | more
+
+
+def pair(reader, other, verdict, frames="all"):
+    names = {"reader": reader, "question": "q", "other_reader": other, "other_question": "q"}
+    return PLACE | names | {"frames": frames, "score": "accuracy", "verdict": verdict}
+
+
+@pytest.mark.parametrize(
+    ("verdict", "claim"),
+    [
+        ("better", "is above the answer"),
+        (SAME, "not clearly different"),
+        ("untested", "too few photos"),
+        (None, "0.25."),
+    ],
+)
+def test_on_choices(verdict, claim):
+    rows = [choice("answer", 0.3), *[choice("probe", 0.8)] * bool(verdict)]
+    text = said("choices", choices=rows, choice_pairs=[pair("probe", "answer", verdict)])
+    assert claim in text
+    assert ("probe" in text) == bool(verdict)
+
+
+def test_on_repairs():
+    rows = [choice("layout", 0.8, "repair_test"), choice("layout", 0.4, "repair_test", question="new")]
+    pairs = [pair("layout", "answer", "better", "repair_test"), pair("layout", "probe", "worse", "repair_test")]
+    text = said("repairs", choices=rows, choice_pairs=pairs, training=[PLACE | {"trained_on": "q"}])
+    assert "0.80 on held-out photos: above the unrepaired answer and below the probe" in text
+    assert "never trained on, it scores 0.40 (new)" in text
+    assert "unrelated" not in text
+
+
+@pytest.mark.parametrize(("low", "claim"), [(0.1, "Shuffling"), (-0.1, "nothing to trace"), (None, "too few photos")])
+def test_on_traces(low, claim):
+    row = PLACE | {"test": "shuffle", "contrast": "all", "evidence": 0.2, "effect": 0.0, "evidence_high": 0.3}
+    assert claim in said("trace", trace=[row | {"evidence_low": low}])
+
+
+@pytest.mark.parametrize(("error", "claim"), [(10, "follows the"), (30, "is partly thrown"), (60, "it is thrown")])
+def test_on_backgrounds(error, claim):
+    sets = [{"set": name, "condition": name, "ambiguous_frames": 0} for name in ("fg", "bg")]
+    text = said("background", sets=sets, transfer=[{"train": "fg", "test": "bg", "mae": 90, "mae_foreground": error}])
+    assert claim in text
+    assert "pixels" not in text
+
+
+@pytest.mark.parametrize(
+    ("verdict", "claim"), [("better", "gives the angle away:"), (SAME, "not shown"), ("untested", "Too few")]
+)
+def test_on_resampling(verdict, claim):
+    row = {"source": "trained", "period": 90, "mae": 2, "chance": 22, "verdict": verdict}
+    assert claim in said("interpolation", interpolation=[row])
+
+
+@pytest.mark.parametrize("verdict", ["used", "opposed", SAME, "inconclusive"])
+def test_on_steering(verdict):
+    text = said("steering", steering=[PLACE | {"verdict": verdict, "probe_share": 0.5, "random_share": 0.1}])
+    assert ("uses those directions" in text, "50%" in text) == (verdict == "used", verdict != "inconclusive")
+
+
+def test_on_answers():
+    row = PLACE | {"n": 10, "n_angle": 4, "n_unclear": 2, "mae": 30.0, "likelihood_mae": 80.0}
+    assert "in 4 of 10 answers, off by 30° on average (and gives conflicting ones in 2" in said(
+        "answers", answers=[row]
+    )
+    assert "none of 10 answers, and" in said("answers", answers=[row | {"n_angle": 0, "n_unclear": 0, "mae": None}])
