@@ -41,6 +41,10 @@ DENIED_OR_BOUNDED = [
     ("It seems rotated by 90 degrees at first glance, but it is really 270 degrees.", 270),
     ("One might think it is rotated by 90 degrees. However, the rotation is 270 degrees.", 270),
     ("The square has 90-degree rotational symmetry, so I cannot determine the rotation.", "undetermined"),
+    ("The bus turns 90 degrees. So a 180-degree turn can be excluded.", 90),
+    ("The bus turns 90 degrees. Hence 45 degrees is not enough, and 135 degrees overshoots.", 90),
+    ("The bus turns 90 degrees. So it turns 45 degrees.", "unclear"),
+    ("It is rotated 120 degrees; 60 degrees was my first guess.", 120),
 ]
 DIRECTIONS = [
     ("The cat is turned 40° anticlockwise. In short, the rotation is 40°.", 320),
@@ -70,6 +74,8 @@ DIRECTIONS = [
     ("Angle: 25°\nDirection: left", 335),
     ("The second image is rotated 90 degrees clockwise when compared to the upright first image.", 90),
     ("You would have to turn it a quarter turn to the right to see it the right way up.", 270),
+    ("Turn the image 90 degrees clockwise and it will be upright.", 270),
+    ("It was rotated 90° counterclockwise, so rotating it 90° clockwise gives the original.", 270),
 ]
 MARKED_UP = [
     ("<think>Maybe 90 degrees? Or rotated 270 degrees.</think>The image is rotated by 180 degrees.", 180),
@@ -97,6 +103,8 @@ MARKED_UP = [
 ]
 NO_NUMBER_INVENTED = [
     ("(3)", "no_answer"),
+    ("[2]", "no_answer"),
+    ("4)", "no_answer"),
     ("Option 2", "no_answer"),
     ("B", "no_answer"),
     ("Answer: (2)", "no_answer"),

@@ -174,10 +174,10 @@ def test_the_defaults_change_at_20_photos(count, probe, own, poolings, by_angle,
 
 
 @pytest.mark.parametrize(("per_photo", "by_angle"), [(4, False), (5, True)])
-def test_a_few_angles_a_photo_are_not_split_by_angle(per_photo, by_angle):
-    sets = {"s": {"kind": "whole", "image": "x", "angles": {"per_photo": per_photo}}}
+def test_a_few_angles_a_photo_are_not_split_by_angle(tmp_path, per_photo, by_angle):
+    sets = {"s": {"kind": "whole", "image": str(many_photos(tmp_path, 12)), "angles": {"per_photo": per_photo}}}
     config = Study.model_validate({"models": {"m": {"checkpoint": "x"}}, "sets": sets})
-    found = protocol_for(config, "s", recipe_of(12))
+    found = protocol_for(config, "s", recipes(sets["s"])["1"])
     assert (found.by_angle, bool(found.arcs), found.substitution) == (by_angle,) * 3
 
 

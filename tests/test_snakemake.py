@@ -158,6 +158,8 @@ def test_the_manuals_new_analysis_works(study, tmp_path):
 
 def test_the_papers_grid_takes_half_as_many_submissions_as_it_has_jobs(tmp_path):
     study = Workflow(tmp_path, yaml.safe_load((ROOT / "config/paper.yaml").read_text()))
-    listing = study.run("-n", "--profile", ROOT / "slurm", env={"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)})
+    listing = study.run(
+        "-n", "--verbose", "--profile", ROOT / "slurm", env={"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
+    )
     alone = re.findall(r"^rule (?!download|begin_study|all)", listing, re.MULTILINE)
     assert 192 < len(alone) + listing.count("Group job ") < 643 / 2

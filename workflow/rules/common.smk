@@ -99,9 +99,9 @@ def this_run():
     cluster = workflow.non_local_exec or (workflow.dryrun and workflow.execution_settings.use_threads)
     definitions = sorted(PIPELINE_FOLDER.glob("workflow/*/*.*"))
     digest = fingerprint([USES_CONDA, *map(file_digest, definitions)])
-    run = Run(
-        study, Invocation(results_folder(), folders, real, cluster, workflow.resource_settings.cores or 1, digest)
-    )
+    forced = workflow.dag_settings.forceall or workflow.dag_settings.forcetargets or forces_a_borrower()
+    all_cores = workflow.resource_settings.cores or 1
+    run = Run(study, Invocation(results_folder(), folders, real, cluster, all_cores, digest, forced))
 
     # For the profile, and for jobs on a cluster, which read this file again.
     os.environ.update({"ORIENTPROBE_GPU": str(run.machine.gpu), study_variable(): run.summary.key})
@@ -120,13 +120,17 @@ def this_run():
     return run
 
 
+def forces_a_borrower():
+    return bool(set(workflow.dag_settings.forcerun) - {rules.tables.rule.name, rules.report.rule.name})
+
+
 def cut_the_listing_short(record, listed=itertools.count(1)):
     """The counts by rule and the plan say the rest."""
-    if getattr(record, "event", None) != LogEvent.JOB_INFO:
+    if getattr(record, "event", None) not in (LogEvent.JOB_INFO, LogEvent.GROUP_INFO):
         return True
     if (number := next(listed)) == SHORT_LISTING + 1:
         print(f"Only {SHORT_LISTING} jobs are listed. --verbose lists all.", file=sys.stderr, flush=True)
-    return number <= SHORT_LISTING and len(record.input) <= LONGEST_LISTING
+    return number <= SHORT_LISTING and len(getattr(record, "input", [])) <= LONGEST_LISTING
 
 
 def print_findings(results, marker):
@@ -295,7 +299,9 @@ def gpus(wildcards):
 def submission(wildcards):
     """On a cluster, short jobs form groups. Those on pixels need not wait for a model."""
     on_a_cluster = not workflow.is_main_process or this_run().machine.cluster
-    if on_a_cluster and shares_a_submission(spec(wildcards).cost):
+    # Behind a probe that has a submission of its own, a job could end up in a group that this probe waits for.
+    keys = [key_of(wildcards), *spec(wildcards).borrowed.split(".")[-2:-1]]
+    if on_a_cluster and all(shares_a_submission(spec_by_key(key).cost) for key in keys):
         return "pixels" if wildcards.get("source", "_pixels") == "_pixels" else "analyses"
 
 

@@ -52,7 +52,7 @@ _PREMISE = re.compile(
 )
 _STATEMENTS = re.compile(
     r";|(?=\b(?:but|however|therefore|thus|hence)\b)|(?<=,) (?=so\b|yet\b)|(?= so (?:it|the|i|we|you)\b)"
-    r"|(?= and (?:so|it|is|has|was|needs?|should|would|must|to|you)\b)"
+    r"|(?= and (?:so|it(?! will| would| becomes)|is|has|was|needs?|should|would|must|to|you)\b)"
 )
 _CLAUSES = re.compile(
     r",(?! (?:or )?-?\d| or\b| (?:counter)?clockwise)|(?<!direction):(?! ?\(?(?:[a-h]\) )?-?\d)"
@@ -90,11 +90,20 @@ _REJECTED_AFTER = re.compile(
     r"|\b(?:less|least) likely|^ (?:or (?:more|less)|at (?:least|most))|^(?: \w+){0,2} (?:means|involves|refers to"
     r"|symmetry|away|short|apart)\b"
 )
+# An angle that is the subject of its clause counts only if what is said of it is approving.
+_OPENS_ITS_CLAUSE = re.compile(r"\W*(?:(?:so|hence|thus|therefore|and|but|then|while)\W+)*(?:an? |the )?(?:\w+ of )?")
+_PREDICATE = re.compile(
+    r"(?: (?:\w*wise|turn|rotation|angle|option))* (?:can|may|might|has|\w+s)\b(?<!towards)(?<! as)"
+)
+_APPROVES = re.compile(
+    r"\b(?:best|correct|right|match|fit|explain|consistent|close|likel|answer|reasonable|plausible|observed|applied"
+    r"|occurred|visible|evident|shown|seen|estimate|account|describe|correspond|align|rotation|present)"
+)
 _OPERATOR_BEFORE = re.compile(r"(?:(?:[+*×]|\S -|(?:sin|cos|tan) ?\(?) ?|/ |[^\d°]/|/(?=π)).$")
 _OPERATOR_AFTER = re.compile(r" ?(?:[+*×]|/ ?\d+(?![\d°/]))| - \d")
 _IN_PASSING = re.compile(
     r"^\W*(?:because|since|as|with|while|whereas|although|though|which is (?:close|near|almost|about))\b"
-    r"|\b(?:at first|initially|(?:might|may|could) (?:think|seem|appear|look)|i considered|tempt\w+)\b"
+    r"|\b(?:at first|initially|(?:might|may|could) (?:think|seem|appear|look)|i considered|first guess|tempt\w+)\b"
 )
 _OF_A_PART = re.compile(r"\bangle (?:between|formed|of (?:the|its) (?!rotation|tilt|image|picture))|\bmakes?\b")
 _CONCLUDES = re.compile(
@@ -102,12 +111,16 @@ _CONCLUDES = re.compile(
     r"|in fact"
     r"|closer (?:look|inspection)|second thought|looking again|re-?(?:examin|consider|evaluat)\w+|wait|correction:"
     r"|best|closest|(?:only|right|correct|most \w+)(?: \w+)? (?:option|choice|estimate|description)|total|net|leaves"
-    r"|in this case|this means|i\.e|estimate|(?:but|however),? (?:it is|it's|the rotation is))\b"
+    r"|in this case|this means|i\.e|estimate|(?:but|however),? (?:it is|it's|the rotation is|[^,;]* (?:indicate"
+    r"|suggest)s?))\b"
 )
 _RESTORES = re.compile(
     r"\b(?:to|would|will) (?:undo|restore|correct|fix|straighten|level|reverse|right)\b|\b(?:rotat"
     r"|turn)\w*(?: \S+){0,5} back\b"
     r"|\b(?:undo|restore|correct|fix|straighten)(?:e?s)? (?:it|this|that|the (?:image|picture|photo|orientation))\b"
+    r"|\b(?:needs|requires) an? [^,;]*(?:rotation|turn)\b(?!.*\bsecond\b)|^\W*(?:rotate|turn) (?:it"
+    r"|the \w+)\b(?!.*\bsecond\b)"
+    r"|\b(?:gives?|yields?|recovers?|matches) the (?:original|upright|first)"
     r"|\bcorrecti(?:on|ve)\b(?!:)|\b(?:to|would|will) (?:\w+ ){1,7}(?:upright|right[ -](?:side|way)[ -]up|correctly"
     r"|properly)"
     r"(?<!compared to upright)(?<!relative to upright)"
@@ -130,14 +143,15 @@ _BARE = re.compile(
 _UNTURNED = re.compile(
     r"(?:\b(?:is|was|has|have|are|appears?|seems?)(?: not|n't)|(?:\bnot|n't) (?:appear|seem|look)|^\W*not) "
     r"(?:been |to be |to have been )?(?:rotated|turned|tilted|moved|changed)(?: at all| clockwise)?"
-    r"(?:\W*$| (?:compared|relative|in the|in any|from|and)\b)|\bunrotated|\bunchanged\W*$"
+    r"(?:\W*$| (?:compared|relative|in the|in any|from|and)\b)|\brotation(?: is|:) none|\bunrotated|\bunchanged\W*$"
     r"|\bno (?:(?:visible|noticeable|apparent|discernible|clear|significant) )?(?:rotation|tilt|change|difference)\b"
     r"(?! (?:in|of|to) (?!(?:the |its )?(?:orientation|rotation|angle|position)))"
 )
 _UPRIGHT = re.compile(
     r"(?:\b(?:is|are|appears?|seems?|looks?|remains?|stands?|it's)|^\W*)(?: ?(?:to be|already|still|\w+ly|in (?:an|its)"
-    r"|normal|correct))* ?(?:upright|right[ -]side[ -]up|identical|correctly oriented|oriented correctly)"
-    r"|\b(?:have|has|in|share|show) (?:the same|its (?:normal|natural|usual|correct)) orientation"
+    r"|normal|correct))* ?(?:upright|right[ -]side[ -]up|identical|the same as the first|correctly oriented"
+    r"|oriented correctly)"
+    r"|\b(?:have|has|in|share|show) (?:the same|(?:its|the) (?:normal|natural|usual|correct)) orientation"
 )
 _UPSIDE_DOWN = re.compile(r"\bupside[- ]down|\bis (?:\w+ly )?inverted")
 _OF_THE_REFERENCE = re.compile(r"\b(?:first|1st|original|reference|image 1|originally|normally|usually|background)\b")
@@ -241,6 +255,9 @@ def _asserted(clause: str, restores: bool) -> Iterator[Quantity]:
 
 def _is_rejected(before: str, after: str) -> bool:
     """Whether the angle is the subject of a clause that turns it down, as in "a 90° turn would put it on its side"."""
+    verb = _OPENS_ITS_CLAUSE.fullmatch(before) and _PREDICATE.match(after)
+    if verb and not _APPROVES.search(after[verb[0].rfind(" ") :]):
+        return True
     is_subject = not re.search(r"\b(?:is|was|been|be|are|appears|seems|looks|turns|rotates)\b", before)
     return bool(_REJECTED_AFTER.search(after) and (is_subject or after.startswith((" or more", " or less", " at "))))
 

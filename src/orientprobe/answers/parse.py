@@ -33,6 +33,10 @@ _REFUSAL = re.compile(
 )
 _METHOD = re.compile(r"we can (?:calculate|determine|find) [^,]* by \w+ing (?!.*(?:giv|\bget|=|\bis\b))")
 _EXPLAINS = re.compile(r"\W*(?:this|that|it) (?:is because|means|is equivalent|is the same|can be seen|corresponds)")
+_FLAT = re.compile(r"\b(?:turns|rotates|turned|rotated|rotation is|answer)\b")
+_REVISES = re.compile(
+    r"\b(?:actually|really|wait|however|but|closer|again|re-?\w+ing|correction|instead|total|final)\b|="
+)
 _BARE = re.compile(rf"\W*?(?:about |approximately |roughly |around )?(-?{NUMBER})(?: (\w*wise|left|right))?\W*")
 _LABEL = re.compile(
     r"\W*(?:option |choice )?(?:\(?([a-h])\b(?! [a-z\d])|(?:\(|(?<=option )|(?<=choice ))(\d)\b(?![.°]))"
@@ -47,7 +51,7 @@ def parse_angle(text: str, cut_off: bool | None = None) -> Answer:
     cut_off: whether the model ran out of tokens. By default, a long text that stops mid-sentence did.
     """
     prose, declared = map(normalise, parts_of(text))
-    if not declared and _LABEL.fullmatch(prose.rstrip(").")):
+    if not declared and (_LABEL.fullmatch(prose.rstrip(").")) or re.fullmatch(r"[\[#]\d\]?|\d\)", text.strip())):
         return Answer("no_answer")
     if not declared and _BARE.fullmatch(prose):
         declared = prose
@@ -142,6 +146,11 @@ def _from_prose(sentences: Sequence[str], claims: dict[int, Claim], cut_off: boo
     final = settle(list(counted.values()))
     place = max((index for index, claim in counted.items() if claim.agrees_with(final)), default=max(counted))
     later = [claim for index, claim in counted.items() if index > place and claim.weight >= Weight.ROTATION]
+    # A flat opening statement stands against a different conclusion, unless the answer says that it changed its mind.
+    opening = counted.get(0)
+    is_flat = opening and opening.weight >= Weight.ROTATION and _FLAT.search(sentences[0])
+    if opening and is_flat and not opening.agrees_with(final) and not _REVISES.search(" ".join(sentences)):
+        return final._replace(stated=math.nan)
     numbers = [claim for claim in claims.values() if not claim.in_words]
     # It went on to another angle without saying that it had changed its mind, or its words belie its last number.
     if later or (final.in_words and numbers and not numbers[-1].agrees_with(final)):

@@ -63,7 +63,7 @@ _SPELLINGS = (
     (r"(?<=\d) \((or -?[\d.]+)\)", r" \1"),
     (r"(?<=\d)[ -]?(?:°|degrees?\b|degs?\b(?:\.(?= [a-z]*wise))?)(?: degrees?\b)?", "°"),
     (rf"(?<=\d)°? ?\(?± ?{NUMBER}°?\)?|(?<=°), ± ?{NUMBER}°?", "°"),
-    (r"°+", "°"),
+    (r"°+(?: degrees?\b)?", "°"),
     (rf"(?:(?<=\bby )|(?<=\bis )|(?<=ted )|^)± ?({NUMBER}°)", r"\1 or -\1"),
     (rf"± ?{NUMBER}°", ""),
     (r"\b(?:counter|anti)[- ]?clock[- ]?wise|\b[ac]cw\b", "counterclockwise"),

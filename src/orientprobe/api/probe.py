@@ -24,7 +24,9 @@ from orientprobe.progress import waiting
 from orientprobe.storage.embeddings import OPEN_OPTIONS
 from orientprobe.storage.features import Features, as_matrix, read_row
 
-EAGER_VALUES = 50_000_000  # the weights of larger features take a second pass, which waits until they are wanted
+EAGER_VALUES = (
+    50_000_000  # the weights of a file or a larger array take a second pass, which waits until they are wanted
+)
 
 
 @dataclass(repr=False, eq=False)
@@ -121,7 +123,8 @@ def fit_probe(
     fold = given_fold(labels, train, rows, None if groups is None else checked_labels(groups, labels, "groups"))
     with waiting("Fitting the probe"):
         (probe,) = fit_folds(features, labels, [fold])
-    if probe.weights or np.prod(features.shape) <= EAGER_VALUES or not len(rows):
+    is_small_array = isinstance(features, np.ndarray) and features.size <= EAGER_VALUES
+    if probe.weights or is_small_array or not len(rows):
         find_weights = partial(_known, primal_weights(features, probe))
     else:
         find_weights = partial(_later_weights, features, _location(features), probe)

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import psutil
 
+from orientprobe.analyses.base import Analysis
 from orientprobe.config import Study
 from orientprobe.costs import Machine
 from orientprobe.errors import StudyError
@@ -40,6 +41,7 @@ class Invocation:
     cluster: bool
     cores: int
     workflow_digest: str  # of the rules and their environments
+    forced: bool = False  # whether finished jobs may be told to run again
 
 
 class Run:
@@ -115,13 +117,18 @@ class Run:
             earlier = saved_fields(self.results, key)
             if isinstance(spec, ModelSpec):
                 spec = with_its_markers(spec, earlier.get("downloads", []), self.results)
-            # Snakemake would redo a finished job once its input had been made again for another.
-            if spec.borrowed and ((self.results / spec.borrowed).exists() or not (self.results / spec.path).exists()):
+            if spec.borrowed and self._must_wait(spec):
                 spec = spec.but(waits_for=[spec.borrowed])
             self.specs[key] = spec
             if earlier and any(earlier.get(name, []) != getattr(spec, name, []) for name in ("downloads", "waits_for")):
                 changed.append(self.results / spec.path)
         return changed
+
+    def _must_wait(self, spec: Spec) -> bool:
+        """A finished job lets go of a borrowed file that is gone, or Snakemake would redo it once that is remade."""
+        own = [spec.path, *(each.path for each in spec.inputs)] if isinstance(spec, Analysis) else [spec.path]
+        may_run = self.invocation.forced or not all((self.results / path).exists() for path in own)
+        return may_run or (self.results / spec.borrowed).exists()
 
     def link_target(self, name: str) -> Spec:
         """The spec of the file that a documented name should lead to."""
