@@ -42,7 +42,7 @@ def without(verdicts, control):
     [
         ([BEATS_ALL], ["20° for m0", "carry orientation.", "gets the credit: raw pixels score 66°"], "not"),
         ([BEATS_ALL | {"pixels": SAME}], ["carry orientation.", "not shown to matter"], "credit"),
-        ([BEATS_ALL | {"untrained": "worse"}], ["not shown to matter", "untrained 70°"], "credit"),
+        ([BEATS_ALL | {"untrained": "worse"}], ["not shown to matter", "untrained (70°)"], "credit"),
         ([without(BEATS_ALL, "untrained")], ["No untrained twin ran, so"], "Training"),
         ([BEATS_ALL | {"shuffled": SAME}], ["no sign"], "orientation"),
         ([BEATS_ALL | {"chance": "worse"}], ["no sign"], "credit"),

@@ -14,8 +14,9 @@ import yaml
 from orientprobe.analyses import choice_tables, repair_tables
 from orientprobe.angles import wrap
 from orientprobe.gather import TABLES
-from orientprobe.report.contents import read_tables
+from orientprobe.report.contents import read_tables, with_display_names
 from orientprobe.report.findings import findings
+from orientprobe.report.sections import sections
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.tables import read_table, write_tables
 from orientprobe.study.config_file import load_study
@@ -196,3 +197,15 @@ def test_the_papers_grid_covers_its_published_figures():
         assert row.set in study.sets_of(row.model)
         assert float(row.scale) in getattr(study.sets[row.set], "scales", [1])
         assert row.table != "transfer" or (row.set, row.test) in pairs
+
+
+def test_published_figures_stand_beside_ours_under_a_display_name(finished):
+    config = load_study([ROOT / "config/paper.yaml"])
+    config.models["onevision"].display_name = "LLaVA OV"
+    names = {"model": {"vlm": "onevision"}, "set": {"photos": "dog"}}
+    tables = {
+        name: with_display_names(table.replace(names), config)
+        for name, table in read_tables(finished.results / "tables", TABLES).items()
+    }
+    probes = next(section for section in sections(tables, config) if section.key == "probes").tables[0]
+    assert probes.dropna(subset="published mae").model.unique().tolist() == ["LLaVA OV"]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orientprobe.angles import on_circle
 from orientprobe.config import MANY_PHOTOS, MAX_FLAT_FRAMES, MIN_ANGLES, Probe, Study
@@ -25,9 +26,7 @@ class Protocol(Probe):
         return [each for each in self.poolings if each != "mean" or "flat" not in self.poolings]
 
 
-def splits_for(
-    asked: Probe, angles: Sequence[Sequence[float]], flat_is_asked: bool, substitutes: bool = False
-) -> Protocol:
+def splits_for(asked: Probe, angles: Sequence[ArrayLike], flat_is_asked: bool, substitutes: bool = False) -> Protocol:
     """`angles` has each photo's."""
     many = len(angles) >= MANY_PHOTOS
     arcs = asked.arcs if not many or "arcs" in asked.model_fields_set else []
@@ -39,9 +38,10 @@ def splits_for(
     return Protocol(**settings, arcs=arcs if by_angle else [], by_angle=by_angle, many_photos=many)
 
 
-def _is_sparse_circle(angles: Sequence[float]) -> bool:
+def _is_sparse_circle(angles: ArrayLike) -> bool:
     """As `per_photo` gives them, with fewer than MIN_ANGLES."""
-    return 1 < len(angles) < MIN_ANGLES and np.allclose(np.diff(np.sort(on_circle(angles))), 360 / len(angles))
+    count = np.size(angles)
+    return 1 < count < MIN_ANGLES and np.allclose(np.diff(np.sort(on_circle(angles))), 360 / count)
 
 
 def protocol_for(config: Study, name: str, recipe: Recipe) -> Protocol:

@@ -41,7 +41,9 @@ class Source:
             return math.prod(shape)
         if self.place.role == "pixels":
             return 3 * THUMBNAIL_SIDE**2
-        return shape[-1] * (self.images * grid_side(pooling) ** 2 if len(shape) > 1 and pooling != "mean" else 1)
+        if len(shape) == 1 or pooling == "mean":
+            return shape[-1]
+        return shape[-1] * self.images * grid_side(pooling) ** 2
 
     @property
     def main_widths(self) -> list[int]:

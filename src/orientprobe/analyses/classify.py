@@ -51,8 +51,8 @@ class Classify(Analysis):
             photo_folds(angle, group, self.settings, self.many_photos),
             np.unique(angle).searchsorted(angle),
         )
-        scores = {}
-        for tap in embeddings.taps if sum(len(fold.test) for fold in folds) == len(angle) else ():
+        scores, tests_every_frame = {}, sum(len(fold.test) for fold in folds) == len(angle)
+        for tap in embeddings.taps if tests_every_frame else ():
             scores[tap] = {
                 pooling: held_out_scores(embeddings.pooled(tap, pooling), classes, folds, self.seed)
                 for pooling in (self.poolings[-1:] if embeddings.pools_alike(tap) else self.poolings)

@@ -43,8 +43,10 @@ class Solution(Result):
 
     @classmethod
     def of(cls, probe: Solved) -> "Solution":
-        found = probe.weights and (probe.weights.standardised, probe.weights.scale, probe.weights.mean)
-        return cls(intercept=np.array(probe.intercept), dual=probe.dual, weights=found)
+        if probe.weights is None:
+            return cls(intercept=np.array(probe.intercept), dual=probe.dual)
+        weights = (probe.weights.standardised, probe.weights.scale, probe.weights.mean)
+        return cls(intercept=np.array(probe.intercept), dual=probe.dual, weights=weights)
 
 
 class Scores(Result):
@@ -180,10 +182,10 @@ def _photo_rows(where: Mapping[str, str], frames: Probed, scores: Mapping[Role, 
                 "errors_by_angle",
                 {**source, "angle": centre, "n": inside.sum(), **interval(errors[inside], row[inside])},
             )
-        for point in each.curve.points if each.curve else ():
-            assert each.curve
-            size = {"photos": point.photos, "n_test": len(point.errors)}
-            yield "learning_curve", {**source, **size, **interval(point.errors, each.curve.row)}
+        if each.curve:
+            for point in each.curve.points:
+                size = {"photos": point.photos, "n_test": len(point.errors)}
+                yield "learning_curve", {**source, **size, **interval(point.errors, each.curve.row)}
         if each.reading is not None:
             (down, across), (cos, sin) = np.indices(each.reading.shape[1:]).reshape(2, -1), each.reading.reshape(2, -1)
             yield "reading_map", {**source, "row": down, "column": across, "cos": cos, "sin": sin}

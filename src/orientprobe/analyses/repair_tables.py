@@ -31,9 +31,17 @@ def repair_rows(
             for prompt, change in frame.changes.items():
                 photo = labels.photo_names[labels.photo[frame.row]]
                 yield "harm_answers", {**run, "photo": photo, "prompt": prompt, **dict(change)}
+    yield from _harm_rows(where, runs, labels)
+
+
+def _harm_rows(
+    where: Mapping[str, str], runs: Sequence[tuple[AdapterFacts, Chosen]], labels: Classified
+) -> Iterator[Row]:
     upright = [[frame for frame in chosen.frames if frame.changes] for _, chosen in runs]
-    prompts = list(upright[0][0].changes) if upright[0] else []
-    for name, some in ({"all": prompts} | {prompt: [prompt] for prompt in prompts}).items() if prompts else ():
+    if not upright[0]:
+        return
+    prompts = list(upright[0][0].changes)
+    for name, some in ({"all": prompts} | {prompt: [prompt] for prompt in prompts}).items():
         changes = [[frame.changes[prompt] for frame in frames for prompt in some] for frames in upright]
         groups = np.repeat([labels.group[frame.row] for frame in upright[0]], len(some))
         changed = np.array([[each.before != each.after for each in run] for run in changes], float)

@@ -118,10 +118,14 @@ def _declared(declared: str, prose: str, claims: dict[int, Claim]) -> Claim | No
                 del claims[index]
     if claim := claim_of(re.split(r"\.\s", declared)[0]) if len(declared) <= LONGEST_SENTENCE else None:
         return claim if claim.weight == Weight.CORRECTION else claim._replace(weight=Weight.CONCLUSION)
-    for found in reversed(list(_LABELLED.finditer(prose))) if label else ():
-        assert label
+    return _option_with(label[1] or label[2], prose) if label else None
+
+
+def _option_with(label: str, prose: str) -> Claim | None:
+    """The angle that the text last writes after this letter or number."""
+    for found in reversed(list(_LABELLED.finditer(prose))):
         option = re.split(r"[\n:;]|\.\s|,| \(", prose[found.end() :][:80])[0]
-        if (found[1] or found[2]) == (label[1] or label[2]) and find_quantities(option):
+        if (found[1] or found[2]) == label and find_quantities(option):
             return claim_of(option)
     return None
 

@@ -92,7 +92,7 @@ _SAVED = ("test", "predicted", "errors", "alpha_cos", "alpha_sin", "n_train", "n
 def load_probe(path: Path | str) -> FittedProbe:
     try:
         arrays = load(Path(path).read_bytes())
-        fields = {name: arrays[name] if arrays[name].ndim else arrays[name].item() for name in _SAVED}
+        fields: dict[str, Any] = {name: arrays[name] if arrays[name].ndim else arrays[name].item() for name in _SAVED}
         standardised = arrays["standardised"].view(complex)[:, 0]
         weights = Weights(standardised, arrays["scale"], arrays["mean"], complex(*arrays["centre"]))
     except (SafetensorError, KeyError):

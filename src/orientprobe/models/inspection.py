@@ -56,7 +56,9 @@ def describe_view(family: Family, folder: Path, facts: Architecture, view: View)
     model = empty_model(family, whole=facts.language_layers > 0)
     wanted = resolve_taps(family, model, view.taps)
     vision = {name: tap for name, tap in wanted.items() if tap.place in VISION_PLACES}
-    vision |= resolve_taps(family, model, ["encoder", *["vision.0", "projector"] * (facts.language_layers > 0)])
+    vision |= resolve_taps(
+        family, model, ["encoder", "vision.0", "projector"] if facts.language_layers else ["encoder"]
+    )
     _stand_in_weights(family, model, vision)
     runner = Runner(family, model, Setup(folder=str(folder), images=view.images, processor=view.processor))
     reference, *pictures = np.random.default_rng(0).integers(256, size=(3, *view.size[::-1], 3), dtype=np.uint8)

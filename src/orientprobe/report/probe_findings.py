@@ -102,8 +102,8 @@ def on_photos(cases: pd.DataFrame) -> str:
         )
     if len(doubtful := passed.drop([*learned.index, *twinless.index])):
         sentences.append(
-            f"Training is not shown to matter{which(doubtful)}: raw pixels score {degrees(doubtful.pixels)}, and the "
-            f"same model untrained {degrees(doubtful.untrained)}."
+            f"Training is not shown to matter{which(doubtful)}: that takes a clear lead over both raw pixels "
+            f"({degrees(doubtful.pixels)}) and the same model untrained ({degrees(doubtful.untrained)})."
         )
     if len(twinless):
         sentences.append(f"No untrained twin ran{which(twinless)}, so what training adds was not tested.")

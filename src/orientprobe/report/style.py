@@ -121,6 +121,7 @@ def add_legend(figure: Figure) -> Figure:
 
 class _AngleTicks(Locator):
     def __call__(self) -> list[float]:
+        assert self.axis is not None
         low, high = sorted(self.axis.get_view_interval())
         step = next((step for step in (1, 5, 15, 30, 45, 90) if high - low <= 4.7 * step), 180)
         return list(range(math.ceil(low / step) * step, math.floor(high) + 1, step))

@@ -34,8 +34,13 @@ def question_names(config: Study, model: Model, angles: list[float]) -> list[str
     """Repairs train on the first, unless the config says otherwise, and are tested on all."""
     if model.questions or config.questions:
         return model.questions or list(config.questions)
-    for_repairs = (["top", "side"] if set(angles) <= SIDES.keys() else ["number"]) if model.repairs else []
-    return [*for_repairs, "degrees", *["upside_down"] * ({0, 180} <= set(angles))]
+    names = []
+    if model.repairs:
+        names += ["top", "side"] if set(angles) <= SIDES.keys() else ["number"]
+    names.append("degrees")
+    if {0, 180} <= set(angles):
+        names.append("upside_down")
+    return names
 
 
 def choice_for(config: Study, name: str, model: Model, pictures: PictureSet, angles: list[float]) -> Choice:
