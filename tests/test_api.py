@@ -111,3 +111,13 @@ def test_a_study_opens_in_a_notebook(finished, tmp_path):
         study.features("vlm", "fotos")
     with pytest.raises(StudyError, match="no finished study"):
         orientprobe.open_study(tmp_path)
+
+
+def test_radians_do_not_pass_for_degrees():
+    features = smooth_features(ANGLES, 40)
+    for function in (orientprobe.fit_probe, orientprobe.evaluate):
+        with pytest.raises(StudyError, match="may be radians"):
+            function(features, np.radians(ANGLES))
+    converted = orientprobe.fit_probe(features, np.radians(ANGLES), unit="radians")
+    assert converted.errors == pytest.approx(orientprobe.fit_probe(features, ANGLES).errors)
+    assert orientprobe.fit_probe(features, ANGLES / 100, unit="degrees").predicted.max() < 4

@@ -46,6 +46,7 @@ def evaluate(
     groups: ArrayLike | None = None,
     probe: Mapping[str, Any] | None = None,
     seed: int = 0,
+    unit: str | None = None,
 ) -> Evaluation:
     """Score features as a study would. They are the source `trained`.
 
@@ -53,8 +54,9 @@ def evaluate(
     controls: other features of the same frames, such as {"untrained": ..., "pixels": ...}.
     groups: each frame's group, if photos are to be held out together. Copies of a photo need one.
     probe, seed: as the config's keys of these names.
+    unit: as for `fit_probe`.
     """
-    angle = checked_angles(angles)
+    angle = checked_angles(angles, unit)
     if taken := [name for name in controls or {} if name in OWN_SOURCES]:
         raise StudyError(f"controls: every evaluation has a source '{taken[0]}'. Choose another name.")
     given = {"trained": features, **(controls or {})}

@@ -7,14 +7,23 @@ from numpy.typing import ArrayLike
 
 from orientprobe.config import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH
 from orientprobe.errors import StudyError
+from orientprobe.stimuli.units import DEGREES_IN, may_be_radians
 from orientprobe.storage.features import as_matrix
 
 
-def checked_angles(angles: ArrayLike) -> np.ndarray:
+def checked_angles(angles: ArrayLike, unit: str | None) -> np.ndarray:
+    """In degrees. Radians that passed for degrees would give a flattering error."""
     labels = np.asarray(angles, dtype=float)
     if not np.isfinite(labels).all():
         raise StudyError("angles holds NaN or infinity. Drop those frames.")
-    return labels
+    if unit not in (None, *DEGREES_IN):
+        raise StudyError(f"unit is {unit!r}. Give 'degrees' or 'radians'.")
+    if unit is None and (labels % 1).any() and may_be_radians(labels):
+        raise StudyError(
+            f"angles run from {labels.min():g} to {labels.max():g}, and so may be radians. "
+            "Pass unit='radians' or unit='degrees'."
+        )
+    return np.round(np.degrees(labels), 6) if unit == "radians" else labels
 
 
 def checked_features(features: Any, angles: np.ndarray, name: str = "features") -> Any:

@@ -24,9 +24,8 @@ from orientprobe.progress import waiting
 from orientprobe.storage.embeddings import OPEN_OPTIONS
 from orientprobe.storage.features import Features, as_matrix, read_row
 
-EAGER_VALUES = (
-    50_000_000  # the weights of a file or a larger array take a second pass, which waits until they are wanted
-)
+# The weights of a file or a larger array take a second pass, which waits until they are wanted.
+EAGER_VALUES = 50_000_000
 
 
 @dataclass(repr=False, eq=False)
@@ -101,7 +100,12 @@ def load_probe(path: Path | str) -> FittedProbe:
 
 
 def fit_probe(
-    features: Any, angles: ArrayLike, test: ArrayLike | None = None, groups: ArrayLike | None = None
+    features: Any,
+    angles: ArrayLike,
+    test: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    *,
+    unit: str | None = None,
 ) -> FittedProbe:
     """Train on all rows but `test`, and predict those.
 
@@ -109,8 +113,9 @@ def fit_probe(
     angles: degrees, one a frame.
     test: row numbers or a mask. The default is the paper's split, and [] trains on every row.
     groups: a label for each frame, such as its photo. To choose alpha, a group's rows are left out together.
+    unit: 'radians', or 'degrees' for angles so small that they could be radians. Results are in degrees.
     """
-    labels = checked_angles(angles)
+    labels = checked_angles(angles, unit)
     features, every = checked_features(features, labels), np.arange(len(labels))
     try:
         chosen = random_test_rows(labels, ProbeSettings()) if test is None else np.asarray(test)

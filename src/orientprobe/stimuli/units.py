@@ -53,6 +53,10 @@ def in_degrees(readings: Sequence[Reading], unit: str | float | None) -> list[fl
     ]
 
 
+def may_be_radians(numbers: np.ndarray) -> bool:
+    return bool(np.abs(numbers).max() <= 2 * math.pi + 0.02)
+
+
 def _unless_in_doubt(readings: Sequence[Reading]) -> str:
     numbers = np.unique([each.number for each in readings])
     if len(numbers) < 2:
@@ -61,6 +65,6 @@ def _unless_in_doubt(readings: Sequence[Reading]) -> str:
     is_count = numbers[0] >= 0 and not (numbers % 1).any() and np.median(np.diff(numbers)) == 1
     if is_count and (numbers[0], numbers[-1]) not in PLAIN_RANGES:
         raise StudyError(f"{span} in steps of 1, and so may count views or frames. {FIX}")
-    if np.abs(numbers).max() <= 2 * math.pi + 0.02:
+    if may_be_radians(numbers):
         raise StudyError(f"{span}, and so may be radians. {FIX}")
     return "degrees"
