@@ -99,7 +99,9 @@ def _with_plain_kind(pictures: Any) -> Any:
     return pictures | {"kind": re.sub(r"^in[ -]?place$", "in_place", _plain_word(pictures["kind"]))}
 
 
-NUMBER, LISTED, DISTINCT = BeforeValidator(_number), BeforeValidator(_listed), AfterValidator(_distinct)
+NUMBER = BeforeValidator(_number)
+LISTED = BeforeValidator(_listed)
+DISTINCT = AfterValidator(_distinct)
 Name = Annotated[str, AfterValidator(_safe_name)]
 Names = Annotated[list[str], LISTED, DISTINCT]
 File = Annotated[str, Field(min_length=1), AfterValidator(lambda path: path.replace("\\", "/"))]

@@ -70,7 +70,8 @@ def _choice_rows(
     readers += probe_readers(found)
     runs: dict[str, list[tuple[AdapterFacts, Chosen]]] = {}
     for each in case.repairs:
-        facts, chosen = read_adapter(results / each.adapter)[0], Chosen.load(results / each.choices)
+        facts = read_adapter(results / each.adapter)[0]
+        chosen = Chosen.load(results / each.choices)
         runs.setdefault(repair_name(facts), []).append((facts, chosen))
         yield from choice_tables.frame_rows({**place, "reader": repair_name(facts), "seed": facts.seed}, chosen, labels)
         yield _provenance_row(place, "repair", facts.made_by)

@@ -22,7 +22,8 @@ def spec_path(results: Path, key: str) -> Path:
 
 def save_spec(results: Path, spec: Spec) -> Path:
     """Its rule on the first line, and its fields as JSON on the second. An unchanged file keeps its date."""
-    path, content = spec_path(results, spec.key), f"{spec.rule}\n{spec.model_dump_json()}\n".encode()
+    path = spec_path(results, spec.key)
+    content = f"{spec.rule}\n{spec.model_dump_json()}\n".encode()
     with suppress(FileNotFoundError):
         if path.read_bytes() == content:
             return path

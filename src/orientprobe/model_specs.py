@@ -96,7 +96,7 @@ class Pixels(FrameSpec):
 
     @property
     def path(self) -> str:
-        return f"embeddings/{self.place.stem}.{self.key}.h5"
+        return self.place.embeddings(self.key)
 
 
 class ModelSpec(FrameSpec):
@@ -113,7 +113,7 @@ class Extract(ModelSpec):
 
     @property
     def path(self) -> str:
-        return f"embeddings/{self.place.stem}.{self.key}.h5"
+        return self.place.embeddings(self.key)
 
 
 class Join(Spec):
@@ -130,7 +130,7 @@ class Join(Spec):
 
     @property
     def path(self) -> str:
-        return f"embeddings/{self.place.stem}.{self.key}.h5"
+        return self.place.embeddings(self.key)
 
     @property
     def owner(self) -> str:
@@ -153,7 +153,7 @@ class Import(FrameSpec):
 
     @property
     def path(self) -> str:
-        return f"embeddings/{self.place.stem}.{self.key}.h5"
+        return self.place.embeddings(self.key)
 
 
 class Ask(ModelSpec):

@@ -46,7 +46,8 @@ def _is_sparse_circle(angles: ArrayLike) -> bool:
 
 def protocol_for(config: Study, name: str, recipe: Recipe) -> Protocol:
     asked, pictures, photos = config.probe, config.sets[name], len(recipe.photos)
-    many, can_hold_out_photos = photos >= MANY_PHOTOS, len({photo.group for photo in recipe.photos}) > 1
+    many = photos >= MANY_PHOTOS
+    can_hold_out_photos = len({photo.group for photo in recipe.photos}) > 1
     if many and not can_hold_out_photos:
         raise StudyError(
             f"sets.{name}: all {photos:,} photos are of one group or are copies of each other, so none can be held "

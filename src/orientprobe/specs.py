@@ -37,6 +37,10 @@ class Place(BaseModel):
         source = {"trained": self.model, "untrained": f"_untrained-{self.model}", "pixels": "_pixels"}[self.role]
         return f"{source}/{self.set}{'+back' if self.turned_back else ''}/{self.scale}"
 
+    def embeddings(self, key: str) -> str:
+        """The path of its features, below results/."""
+        return f"embeddings/{self.stem}.{key}.h5"
+
     def but(self, **changes: Any) -> "Place":
         return self.model_copy(update=changes)
 
@@ -83,4 +87,4 @@ class Stored(BaseModel):
 
     @property
     def path(self) -> str:
-        return f"embeddings/{self.place.stem}.{self.key}.h5"
+        return self.place.embeddings(self.key)

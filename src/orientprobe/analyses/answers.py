@@ -30,7 +30,8 @@ def answer_rows(place: Mapping[str, str], answers: Sequence[StoredAnswer], probe
     def column(key: str) -> np.ndarray:
         return np.array([getattr(answer, key) for answer in answers])
 
-    angle, parsed = column("angle"), [parse_angle(answer.text, answer.cut_off) for answer in answers]
+    angle = column("angle")
+    parsed = [parse_angle(answer.text, answer.cut_off) for answer in answers]
     stated, clockwise = np.array([(each.stated, each.clockwise) for each in parsed], dtype=float).T
     error, named = wrap(clockwise - angle), ~np.isnan(stated)
     statuses = Counter(each.status for each in parsed)

@@ -177,7 +177,8 @@ def frame_rows(where: Mapping[str, Any], chosen: Chosen, labels: Classified) -> 
     rows = [frame.row for frame in chosen.frames]
     frames = {"photo": labels.photo_names[labels.photo[rows]], "angle": labels.angle[rows]}
     for name, question in chosen.questions.items():
-        right, options = question.right_options(labels.angle[rows]), np.array([*question.options, ""])
+        right = question.right_options(labels.angle[rows])
+        options = np.array([*question.options, ""])
         for order in range(len(question.orders)):
             replies = [frame.replies[name][order] for frame in chosen.frames]
             shares = probabilities([reply.log_likelihoods for reply in replies])

@@ -19,7 +19,7 @@ from orientprobe.storage.embeddings import Embeddings
 class Classify(Analysis):
     rule = "classify"
     result = Classified
-    tables = TABLES  # whose rows `choice_rows` makes, with the model's answers
+    tables = TABLES  # whose rows gather.py makes, with the model's answers
     settings: Probe
     poolings: list[str]
     many_photos: bool
@@ -47,10 +47,8 @@ class Classify(Analysis):
     def run(self, embeddings: Embeddings, results: Path) -> Classified:
         angle = on_circle(embeddings.labels.angle)
         names, photo, group = numbered(embeddings.labels.photo, self.groups)
-        folds, classes = (
-            photo_folds(angle, group, self.settings, self.many_photos),
-            np.unique(angle).searchsorted(angle),
-        )
+        folds = photo_folds(angle, group, self.settings, self.many_photos)
+        classes = np.unique(angle).searchsorted(angle)
         scores, tests_every_frame = {}, sum(len(fold.test) for fold in folds) == len(angle)
         for tap in embeddings.taps if tests_every_frame else ():
             scores[tap] = {

@@ -135,7 +135,9 @@ def _split_rows(
     where: Mapping[str, str], frames: Probed, scores: Mapping[Any, Scores], set_chance: np.ndarray, seed: int
 ) -> Iterator[Row]:
     trained, split = scores["trained"], where["split"]
-    angle, photo, units = frames.angle[trained.row], frames.photo[trained.row], frames.units(split, trained)
+    angle = frames.angle[trained.row]
+    photo = frames.photo[trained.row]
+    units = frames.units(split, trained)
     chance = set_chance[trained.row]
     if split == "random" and len(np.unique(units)) < FEWEST_UNITS[split]:
         chance = np.full(len(angle), set_chance.mean())  # a lone frame can lie at the best guess, and score 0°
@@ -187,10 +189,12 @@ def _photo_rows(where: Mapping[str, str], frames: Probed, scores: Mapping[Role, 
                 size = {"photos": point.photos, "n_test": len(point.errors)}
                 yield "learning_curve", {**source, **size, **interval(point.errors, each.curve.row)}
         if each.reading is not None:
-            (down, across), (cos, sin) = np.indices(each.reading.shape[1:]).reshape(2, -1), each.reading.reshape(2, -1)
+            (down, across) = np.indices(each.reading.shape[1:]).reshape(2, -1)
+            (cos, sin) = each.reading.reshape(2, -1)
             yield "reading_map", {**source, "row": down, "column": across, "cos": cos, "sin": sin}
     tested, photo = np.unique(frames.photo[row]), codes(frames.photo[row])
-    counts, names = np.bincount(photo), {"photo": frames.photo_names[tested], "group": frames.group_names[tested]}
+    counts = np.bincount(photo)
+    names = {"photo": frames.photo_names[tested], "group": frames.group_names[tested]}
     yield (
         "photos",
         {**where, **names, "n": counts, "mae": np.bincount(photo, frames.errors(scores["trained"])) / counts},

@@ -69,7 +69,9 @@ class DescribeSet(Analysis):
         )
 
     def run(self, embeddings: Embeddings, results: Path) -> SetDescription:
-        labels, same_as, circle = embeddings.labels, embeddings.same_as, on_circle(embeddings.labels.angle)
+        labels = embeddings.labels
+        same_as = embeddings.same_as
+        circle = on_circle(embeddings.labels.angle)
         return SetDescription(
             set=self.features.place.set,
             scale=self.features.place.scale,

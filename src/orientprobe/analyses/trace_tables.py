@@ -25,7 +25,8 @@ def _columns(name: str, found: Estimate) -> dict[str, float]:
 
 def trace_rows(place: Mapping[str, str], traced: Traced, labels: Classified) -> Iterator[Row]:
     rows, donors = np.array([(frame.row, frame.donor) for frame in traced.frames]).T
-    likelihoods, frames = np.array([frame.log_likelihoods for frame in traced.frames]), np.arange(len(rows))
+    likelihoods = np.array([frame.log_likelihoods for frame in traced.frames])
+    frames = np.arange(len(rows))
     own, other = (traced.question.right_options(labels.angle[each]) for each in (rows, donors))
     margins = likelihoods[frames, :, own] - likelihoods[frames, :, other]
     shares = probabilities(likelihoods)

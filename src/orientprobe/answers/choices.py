@@ -22,7 +22,8 @@ _ANNOUNCED = re.compile(r"\b(answer|choice|option)(\s+is|\s+would be|\W*[:=>])\W
 
 def direction_in(text: str) -> str | None:
     """The one direction of turning that the text names."""
-    counter, plain = COUNTERCLOCKWISE.search(text), "clockwise" in COUNTERCLOCKWISE.sub("", text).lower()
+    counter = COUNTERCLOCKWISE.search(text)
+    plain = "clockwise" in COUNTERCLOCKWISE.sub("", text).lower()
     return None if bool(counter) == plain else "clockwise" if plain else "counterclockwise"
 
 

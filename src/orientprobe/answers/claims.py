@@ -244,7 +244,8 @@ def _asserted(clause: str, restores: bool) -> Iterator[Quantity]:
     elif result >= 0 and (bare := re.fullmatch(rf"= ?(-?{NUMBER})\W*", clause[result:])) and _ROTATION.search(clause):
         quantities = [Quantity(float(bare[1]), result + 1, len(clause))]
     for quantity in quantities:
-        before, after = clause[max(result + 1, quantity.start - 120) : quantity.start], clause[quantity.end :][:120]
+        before = clause[max(result + 1, quantity.start - 120) : quantity.start]
+        after = clause[quantity.end :][:120]
         if quantity.start < result or math.isnan(quantity.degrees) or _NEGATION.search(before):
             continue
         if _OPERATOR_BEFORE.search(before + clause[quantity.start]) or _OPERATOR_AFTER.match(after):
@@ -309,8 +310,9 @@ def _in_words(clause: str, weight: Weight) -> Iterator[Claim]:
         yield Claim(0, 0, weight, in_words=True)
     for pattern, degrees in ((_UPRIGHT, 0), (_UPSIDE_DOWN, 180)):
         found = pattern.search(clause)
-        if found and not re.search(r"\b(?:almost|nearly|partially|partly|or)\b", clause):
-            yield from [] if _NEGATION.search(clause[: found.end()]) else [Claim(degrees, 0, weight, in_words=True)]
+        is_hedged = re.search(r"\b(?:almost|nearly|partially|partly|or)\b", clause)
+        if found and not is_hedged and not _NEGATION.search(clause[: found.end()]):
+            yield Claim(degrees, 0, weight, in_words=True)
 
 
 def says_it_is_turned(sentence: str, degrees: float) -> bool:

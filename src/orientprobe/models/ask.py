@@ -20,7 +20,8 @@ def ask(
     writer = AnswerWriter(path, [settings, provenance, question.key])
 
     def answer(batch: list[Prepared]) -> list[StoredAnswer]:
-        reading, rows = Reading.of(runner, [frame.images for frame in batch]), [frame.row for frame in batch]
+        reading = Reading.of(runner, [frame.images for frame in batch])
+        rows = [frame.row for frame in batch]
         seeds = [question.seed * 2**20 + row for row in rows]
         answers = reading.answers(question.max_new_tokens, question.temperature, seeds)
         forms = [angle_form(said.text, question.candidates, reading.prompt.space) for said in answers]

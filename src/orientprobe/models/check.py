@@ -58,7 +58,8 @@ def check(setup: Setup, frames: Frames, tap_names: Sequence[str], batch_size: in
 @torch.inference_mode()
 def _difference_from_plain_pass(runner: Runner, frames: Frames, tap_names: Sequence[str]) -> float:
     taps = resolve_taps(runner.family, runner.model, tap_names)
-    feed, last = Feed(runner, frames, partial(runner.prime, taps=taps)), min(len(frames) - 1, 2)
+    feed = Feed(runner, frames, partial(runner.prime, taps=taps))
+    last = min(len(frames) - 1, 2)
     feed.prime(0)
     ours = runner.features([feed.prepare(row).images for row in (1, last)], taps)
     Outgoing(ours).arrays()  # refuses NaN, as extraction would

@@ -45,7 +45,8 @@ def without_image(runner: Runner, questions: Sequence[Choice]) -> Replies:
 def choose(tokens: StoredTokens, spec: Choose, path: Path) -> None:
     runner = tokens.runner
     prompts = {order.prompt: tokens.prompt(order.prompt) for each in spec.questions for order in each.orders}
-    asked, unrelated = Questions(runner, spec.questions, prompts), {each: tokens.prompt(each) for each in spec.harm}
+    asked = Questions(runner, spec.questions, prompts)
+    unrelated = {each: tokens.prompt(each) for each in spec.harm}
     longest = max(question.max_new_tokens for question in spec.questions)
     made_by = runner.provenance() | {"decoding": describe_decoding(longest, 0, 0)}
     journal = Journal(path, [spec.key, made_by], ChosenFrame)

@@ -28,7 +28,8 @@ def changes_of(tokens: StoredTokens, prompt: Prompt, rows: Sequence[int], batch_
             expected = base.along(answers)
             of_others = _divergences(expected, base.along(answers, others), answers)
         repaired = read(rows)
-        divergences, after = _divergences(expected, repaired.along(answers), answers), repaired.answers(ANSWER_TOKENS)
+        divergences = _divergences(expected, repaired.along(answers), answers)
+        after = repaired.answers(ANSWER_TOKENS)
         return [
             Change(
                 before=before[index].text.strip(),

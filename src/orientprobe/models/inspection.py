@@ -78,10 +78,8 @@ def describe_view(family: Family, folder: Path, facts: Architecture, view: View)
         runner.setup = runner.setup.but(prompt="?")
         prompt = runner.whole_prompt(shown[1])
         inputs = {key: value for key, value in prompt.items() if key in runner.image_keys}
-        image_tokens, prompt_tokens = (
-            int((prompt["input_ids"] == model.config.image_token_id).sum()),
-            prompt["input_ids"].numel(),
-        )
+        image_tokens = int((prompt["input_ids"] == model.config.image_token_id).sum())
+        prompt_tokens = prompt["input_ids"].numel()
     _compare_with_plain_pass(runner, inputs, vision, batched)
     for name, tap in wanted.items():
         if name not in vision:
@@ -113,17 +111,17 @@ def _has_grid(runner: Runner, view: View, name: str, tap: Tap, shape: list[int])
     return True
 
 
+def _weight_shapes(module: nn.Module) -> list[torch.Size]:
+    return [weight.shape for weight in module.parameters()]
+
+
 def _stand_in_weights(family: Family, model: nn.Module, taps: Mapping[str, Tap]) -> None:
-    """Give the vision side random weights, but have most blocks hand on the last one's output, which has their
-    shape.
-    """
+    """Random weights for the vision side. Most blocks only hand on the last output, which has their shape."""
     blocks, tapped = family.vision_blocks(model), {tap.module for tap in taps.values()}
     latest: dict[str, Any] = {}
     skipped: set[nn.Module] = set()
     for earlier, block in zip([None, *blocks], blocks, strict=False):
-        alike = earlier and [weight.shape for weight in earlier.parameters()] == [
-            weight.shape for weight in block.parameters()
-        ]
+        alike = earlier and _weight_shapes(earlier) == _weight_shapes(block)
         keeps_its_size = not any(isinstance(module, nn.Conv2d) for module in block.modules())
         if alike and keeps_its_size and tapped.isdisjoint(list(block.modules())[1:]):
             block.forward = lambda *_, **__: latest["output"]

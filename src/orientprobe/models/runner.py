@@ -53,7 +53,9 @@ class Runner:
 
     @classmethod
     def load(cls, setup: Setup) -> "Runner":
-        device, folder, whole = open_device(setup.device), Path(setup.folder), setup.prompt is not None
+        device = open_device(setup.device)
+        folder = Path(setup.folder)
+        whole = setup.prompt is not None
         dtype = getattr(torch, native_dtype(device) if setup.dtype == "auto" else setup.dtype)
         if device.type == "cuda" and dtype == torch.bfloat16 and native_dtype(device) != "bfloat16":
             print("This card only emulates bfloat16, which is slow. Consider 'dtype: float32'.", flush=True)
@@ -195,9 +197,9 @@ class Runner:
     def features(self, batch: Sequence[Images], taps: Mapping[str, Tap]) -> dict[str, torch.Tensor]:
         """For each tap, [frames, ...], from one forward pass."""
         found: dict[str, torch.Tensor] = {}
-        wanted = {name for name, tap in taps.items() if tap.place != "tower"} | (
-            {TOKENS} if self.keeps_tokens else set()
-        )
+        wanted = {name for name, tap in taps.items() if tap.place != "tower"}
+        if self.keeps_tokens:
+            wanted.add(TOKENS)
 
         def collect(name: str, tap: Tap, tensor: torch.Tensor) -> None:
             if tap.place == "last_token":

@@ -42,7 +42,9 @@ class Tap:
 
 def resolve_taps(family: Family, model: nn.Module, names: Iterable[str]) -> dict[str, Tap]:
     """`vision.*`, `llm.*`, `question.*` and `answer.*` become one tap a block."""
-    tower, projector, language = family.tower(model), family.projector(model), family.language_model(model)
+    tower = family.tower(model)
+    projector = family.projector(model)
+    language = family.language_model(model)
 
     def at(module: nn.Module, reads_input: bool = False) -> Tap:
         if language and module in set(language.modules()):

@@ -164,7 +164,8 @@ class Tracer:
 
 def trace(tokens: StoredTokens, spec: Trace, path: Path) -> None:
     tracer = Tracer(tokens, spec.question, [pair.row for pair in spec.pairs[:FRAMES_FOR_THE_FORM]], spec.seed)
-    conditions, made_by = conditions_for(len(tracer.layers), spec.windows), tokens.runner.provenance()
+    conditions = conditions_for(len(tracer.layers), spec.windows)
+    made_by = tokens.runner.provenance()
     journal = Journal(path, [spec.key, made_by, tracer.form], TracedFrame)
 
     def run(pairs: list[TracePair]) -> list[TracedFrame]:

@@ -31,9 +31,7 @@ def held_out_scores(features: Any, classes: np.ndarray, folds: Sequence[Fold], s
 
 
 def _predict_dual(features: Any, targets: np.ndarray, fold: Fold) -> np.ndarray:
-    ridge, known = (
-        Ridge(gram_matrices(features, [fold.train], np.float64)[0], fold.train, fold.test),
-        targets[fold.train],
-    )
+    ridge = Ridge(gram_matrices(features, [fold.train], np.float64)[0], fold.train, fold.test)
+    known = targets[fold.train]
     alpha = ALPHAS[ridge.held_out_errors(known, fold.groups).sum(axis=1).argmin()]
     return ridge.cross @ ridge.dual(known, alpha) + known.mean(axis=0)

@@ -32,7 +32,8 @@ def chance_errors(angles: np.ndarray) -> np.ndarray:
 
 def _total_distances(angles: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each of some sorted angles, the weighted sum of its distances around the circle to them all."""
-    unrolled, tiled = np.concatenate([angles - 360, angles, angles + 360]), np.tile(weights, 3).astype(float)
+    unrolled = np.concatenate([angles - 360, angles, angles + 360])
+    tiled = np.tile(weights, 3).astype(float)
     weight, moment = np.r_[0, np.cumsum(tiled)], np.r_[0, np.cumsum(tiled * unrolled)]
     start = np.searchsorted(unrolled, angles - 180)
     middle, stop = len(angles) + np.arange(len(angles)), start + len(angles)

@@ -31,7 +31,8 @@ def periodic_errors(features: Any, labels: Labels, period: float, settings: Prob
     if len(np.unique(angle)) < MIN_ANGLES:
         return None
     fold = random_fold(angle, labels.photo, settings)
-    errors, chance = fit_folds(features, angle, [fold])[0].errors, chance_errors(angle)[fold.test]
+    errors = fit_folds(features, angle, [fold])[0].errors
+    chance = chance_errors(angle)[fold.test]
     return PeriodicErrors(
         period=period, errors=np.abs(errors) / stretch, chance=chance / stretch, units=angle[fold.test]
     )

@@ -132,7 +132,8 @@ def _sums(
     """A point near the mean, each cell's Σ z zᵀ about it, and the rows `kept`, likewise shifted."""
     width = features.shape[1]
     side = 1 + width + targets.shape[1]
-    sums, kept_features = np.zeros((cell_of.max() + 1, side, side)), np.empty((len(kept), width), np.float32)
+    sums = np.zeros((cell_of.max() + 1, side, side))
+    kept_features = np.empty((len(kept), width), np.float32)
     origin = None
     with np.errstate(over="ignore", invalid="ignore"):
         for rows, block in row_blocks(features):
@@ -172,7 +173,8 @@ def _fit(sums: np.ndarray, part_of_cell: np.ndarray, width: int) -> tuple[_Fit, 
     """The fit on a fold's training rows, and each target's alpha."""
     count = sums.shape[1] - 1 - width
     grids = [ALPHAS if target < OWN_TARGETS else SHUFFLE_ALPHAS for target in range(count)]
-    targets, alphas = np.repeat(np.arange(count), list(map(len, grids))), np.concatenate(grids)
+    targets = np.repeat(np.arange(count), list(map(len, grids)))
+    alphas = np.concatenate(grids)
     errors = _held_out_errors(sums, part_of_cell, width, targets, alphas)
     best = [grid[errors[targets == target].argmin()] for target, grid in enumerate(grids)]
     return _Fit(_total(sums, part_of_cell >= 0), width), np.array(best)

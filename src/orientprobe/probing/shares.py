@@ -42,9 +42,8 @@ def auc_values(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
     values = np.empty(len(scores))
     for side in (positive, ~positive):
         others = np.sort(scores[~side])
-        below = (others.searchsorted(scores[side], "left") + others.searchsorted(scores[side], "right")) / (
-            2 * len(others)
-        )
+        lower, upper = (others.searchsorted(scores[side], end) for end in ("left", "right"))
+        below = (lower + upper) / (2 * len(others))  # a tie counts half
         placement = below if side is positive else 1 - below
         values[side] = placement.mean() + (placement - placement.mean()) / side.mean()
     return values

@@ -142,9 +142,7 @@ def unseen_rows(trained_angles: np.ndarray, angles: np.ndarray) -> np.ndarray:
 def substitution_frames(
     angle: np.ndarray, photo: np.ndarray, test: np.ndarray, asked: Substitution
 ) -> tuple[int, list[int]]:
-    """The rows of the anchor and the targets, all of one photo. By default, six test frames and the first other
-    frame.
-    """
+    """The anchor's row and the targets', all of one photo. By default, its first training frame and six tested."""
     rows = np.flatnonzero(photo == photo[test[0]])
     rows = rows[np.unique(angle[rows], return_index=True)[1]]
 

@@ -31,9 +31,8 @@ class Transfer:
         """`solved` has the probes for the label."""
 
         def fit(angles: np.ndarray) -> list[Weights]:
-            return [
-                primal_weights(features, probe) for probe in fit_folds(features, angles, [each.fold for each in solved])
-            ]
+            probes = fit_folds(features, angles, [each.fold for each in solved])
+            return [primal_weights(features, probe) for probe in probes]
 
         self.stretch = 360 / (period or 360)
         self.for_label = [primal_weights(features, each) for each in solved]

@@ -31,7 +31,8 @@ def choice_findings(tables: Tables) -> Iterator[tuple[str, str]]:
     later = []
     for (model, name, scale), choices in list(tables["choices"].groupby(["model", "set", "scale"]))[:MOST_CASES]:
         place, choices = {"model": model, "set": name, "scale": scale}, main_choices(choices)
-        pairs, subject = where(tables["choice_pairs"], **place), f"On {set_label(name, scale)}, {model}"
+        pairs = where(tables["choice_pairs"], **place)
+        subject = f"On {set_label(name, scale)}, {model}"
         if len(where(choices, frames="all", reader="answer")):
             yield "choices", _answer(subject, where(choices, frames="all"), where(pairs, frames="all"))
         if len(tested := where(choices, frames="repair_test")):

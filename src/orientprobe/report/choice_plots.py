@@ -46,7 +46,8 @@ def reader_scores(choices: pd.DataFrame, most_scores: int = 4) -> Figure:
         for row in rows.itertuples()
     ]
     figure, axes = labelled_rows(labels, len(scores), 0.14)
-    colours, y = [READER_COLOURS.get(reader, CONTROL_COLOUR) for reader in rows.reader], np.arange(len(rows))
+    colours = [READER_COLOURS.get(reader, CONTROL_COLOUR) for reader in rows.reader]
+    y = np.arange(len(rows))
     for panel, (score, title) in zip(axes, scores, strict=True):
         panel.hlines(y, rows[f"{score}_low"].astype(float), rows[f"{score}_high"].astype(float), color=colours)
         panel.scatter(rows[score], y, color=colours, zorder=3, clip_on=False)
@@ -84,7 +85,8 @@ def scores_by_depth(probes: pd.DataFrame) -> Figure:
     probes = probes.assign(x=[depths.index(depth_of(tap)) for tap in probes.tap]).sort_values("x")
     place = probes.tap.str.partition(".")[0].where(lambda part: part.isin(PLACES), "")
     lines = place.map(PLACES) + (", " + probes.pooling).where(place == "", "")
-    (figure, axes), ticks = panels(len(scores), height=1, below=0.4), depth_ticks(depths, most=7)
+    (figure, axes) = panels(len(scores), height=1, below=0.4)
+    ticks = depth_ticks(depths, most=7)
     for panel, (score, title) in zip(axes, scores.items(), strict=True):
         for (label, line), mark in zip(probes.groupby(lines), marks(), strict=False):
             _band(panel, line.x, line, score, label=label, **mark)

@@ -27,7 +27,8 @@ class Contents:
 
     @classmethod
     def of(cls, summary: Summary, results: Path) -> "Contents":
-        config, tables = summary.config, read_tables(results / "tables", set(TABLES) - set(NOT_SHOWN))
+        config = summary.config
+        tables = read_tables(results / "tables", set(TABLES) - set(NOT_SHOWN))
         sets = [(case.set, case.scale) for case in summary.cases if not case.model]
         recipes = {(_shown(config.sets)[name], scale): summary.recipe(results, name, scale) for name, scale in sets}
         return cls(config, {name: with_display_names(table, config) for name, table in tables.items()}, recipes)

@@ -164,7 +164,8 @@ def _model_figures(subject: _Subject) -> Iterator[Wanted]:
 
 
 def _choice_figures(subject: _Subject) -> Iterator[Wanted]:
-    choices, cells = subject.rows("choices", frames="all"), subject.rows("confusion", frames="all")
+    choices = subject.rows("choices", frames="all")
+    cells = subject.rows("confusion", frames="all")
     if len(choices):
         yield subject.figure(
             "choices", "scores", "the answer and the probe", choice_plots.reader_scores, main_choices(choices)

@@ -79,13 +79,10 @@ def _background(tables: Tables) -> Iterator[tuple[str, str]]:
     if len(turned := turned.dropna(subset="mae_foreground")):
         error, pixels = turned.mae_foreground.median(), turned.mae_foreground_pixels.dropna()
         control = f" Raw pixels score {pixels.median():.1f}°." if len(pixels) else ""
-        conclusion = (
-            "mostly follows the foreground"
-            if error < FOLLOWS
-            else "is thrown off by it"
-            if error > THROWN_OFF
-            else "is partly thrown off by it"
-        )
+        if error < FOLLOWS:
+            conclusion = "mostly follows the foreground"
+        else:
+            conclusion = "is thrown off by it" if error > THROWN_OFF else "is partly thrown off by it"
         yield (
             "background",
             (
@@ -102,9 +99,8 @@ def _steering(row: pd.Series) -> str:
             "is inconclusive: swapping in the other frame's features whole does not reliably move the answer "
             "toward its angle."
         )
-    comparison = {"used": "better than", "opposed": "worse than", "indistinguishable": "indistinguishable from"}[
-        row.verdict
-    ]
+    comparisons = {"used": "better than", "opposed": "worse than", "indistinguishable": "indistinguishable from"}
+    comparison = comparisons[row.verdict]
     return (
         f"along the probe's directions has {row.probe_share:.0%} of the effect of a whole swap, which is {comparison} "
         f"random steps ({row.random_share:.0%})."

@@ -13,7 +13,8 @@ FAMILY_NAMES = (1, 4, 16)  # in a font's name table
 def write_small_font(folder: Path) -> Path:
     options = subset.Options(layout_features=[], hinting=False)
     options.drop_tables += ["FFTM", "MATH", "GDEF", "GPOS", "GSUB"]
-    font, cutter = subset.load_font(font_manager.findfont(WHOLE), options), subset.Subsetter(options)
+    font = subset.load_font(font_manager.findfont(WHOLE), options)
+    cutter = subset.Subsetter(options)
     cutter.populate(unicodes=LETTERS)
     cutter.subset(font)
     for record in font["name"].names:

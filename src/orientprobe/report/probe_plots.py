@@ -104,7 +104,8 @@ def predicted_against_true(predictions: pd.DataFrame) -> Figure:
 def error_distribution(predictions: pd.DataFrame) -> Figure:
     figure, (histogram, box, qq, pp) = panels(4, height=0.9, left=0.45)
     errors = np.sort(predictions.error)
-    normal, ranks = NormalDist(errors.mean(), errors.std() or 1), (np.arange(len(errors)) + 0.5) / len(errors)
+    normal = NormalDist(errors.mean(), errors.std() or 1)
+    ranks = (np.arange(len(errors)) + 0.5) / len(errors)
     histogram.stairs(*np.histogram(errors, "sturges", density=True), fill=True, color=COLOURS[5])
     curve = np.linspace(normal.inv_cdf(0.002), normal.inv_cdf(0.998), 100)
     histogram.plot(curve, list(map(normal.pdf, curve)), color="black")

@@ -136,9 +136,8 @@ def read_folder(folder: Path, pattern: str | None, unit: str | float | None = No
         expression = _from_pattern(pattern) if pattern else _guess_expression(parent, names, may_count=bool(unit))
         start = f"{below}/" if below and "/" in (pattern or "") else ""
         for file in listed:
-            if not (
-                found := re.fullmatch(expression, start + file.stem) or re.fullmatch(expression, start + file.name)
-            ):
+            found = re.fullmatch(expression, start + file.stem) or re.fullmatch(expression, start + file.name)
+            if not found:
                 raise StudyError(f"{file} does not fit the pattern {pattern!r}. Change the pattern, or move the file.")
             # Where the folder is the angle, the file's name is the photo's.
             photo = found.groupdict().get("photo", file.stem if found.start("angle") < len(start) else below)

@@ -116,9 +116,8 @@ def _mask(file: Picture | str, size: Size) -> Image.Image:
     picture = read_picture(file)
     levels = np.asarray(picture)[..., 3] if picture.mode == "RGBA" else np.asarray(picture).max(axis=2)
     # Segmentation tools mark the object with 1, or with a colour, as often as with white.
-    return Image.fromarray(
-        np.round(np.arange(256) * (255 / levels.max())).clip(max=255).astype(np.uint8)[levels]
-    ).resize(size)
+    stretched = np.round(np.arange(256) * (255 / levels.max())).clip(max=255).astype(np.uint8)
+    return Image.fromarray(stretched[levels]).resize(size)
 
 
 def _in_place(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
@@ -161,7 +160,8 @@ def _blended(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
     opacity = (1 - np.hypot(x, y[:, None]) / recipe.radius) / (1 - OPAQUE_SHARE)
     mask = Image.fromarray(np.round(255 * opacity.clip(0, 1)).astype(np.uint8))
     foreground_share, background_share = CONDITIONS[recipe.condition]
-    still_patch, turn_patch = _turn(foreground, 0, box, recipe), _turner(foreground, box, recipe)
+    still_patch = _turn(foreground, 0, box, recipe)
+    turn_patch = _turner(foreground, box, recipe)
     backdrop = _background(background, size, _room_to_turn(size) if background_share else size)
     turn_background = _turner(backdrop, size, recipe)
     period = PERIODS[background] if isinstance(background, str) else 360

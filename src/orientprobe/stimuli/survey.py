@@ -139,10 +139,10 @@ class Survey:
         photos = self._photos(members(pictures.image, self.folders, pictures.group), pictures.angles, 180)
         quarter_turns = all(angle % 90 == 0 for photo in photos for angle in photo.angles)
         for photo in photos:
-            size = self._size(photo.files[0])
-            if size and (largest := math.floor(min(size) / (1 if quarter_turns else math.sqrt(2)))) < (
-                pictures.crop or 16
-            ):
+            if not (size := self._size(photo.files[0])):
+                continue
+            largest = math.floor(min(size) / (1 if quarter_turns else math.sqrt(2)))
+            if largest < (pictures.crop or 16):
                 self.inventory.problems.append(
                     f"{photo.files[0].path} ({size[0]} × {size[1]}) is too small: a crop of {pictures.crop or 16} px "
                     f"would show empty canvas as it turns. The largest crop that fits is {largest}."
@@ -158,7 +158,8 @@ class Survey:
         )
 
     def _check_cut_out(self, image: Picture, placed: PlacedObject, mask: Picture | None) -> None:
-        facts, mask_facts = self.inventory.facts.get(image.path), self.inventory.facts.get(mask.path if mask else "")
+        facts = self.inventory.facts.get(image.path)
+        mask_facts = self.inventory.facts.get(mask.path if mask else "")
         note = self.inventory.problems.append
         if facts and not placed.mask and not facts.transparent:
             note(f"{image.path} has no transparency. Give a 'mask' picture, or 'mask: ellipse'.")
@@ -168,7 +169,8 @@ class Survey:
             note(f"{mask.path} has another shape than {image.path}. Use a mask of the picture's size.")
 
     def _in_place(self, pictures: InPlace) -> Recipe:
-        photos, objects = [Photo(name="scene", angles=self._angles(pictures.angles, 180, "scene"))], []
+        photos = [Photo(name="scene", angles=self._angles(pictures.angles, 180, "scene"))]
+        objects = []
         for placed in pictures.objects:
             listed = members([placed.image], self.folders, pictures.group if len(pictures.objects) == 1 else None)
             mask = self._picture(placed.mask) if placed.mask and placed.mask != "ellipse" else None
@@ -243,7 +245,8 @@ class Survey:
         photos: dict[str, Photo] = {}
         # Ordered by content, so that neither the order of rows nor file names change a result.
         for entry, file in sorted(found, key=lambda row: (row[0].photo or "scene", row[0].angle, row[1].digest)):
-            name, group = entry.photo or "scene", entry.file.parent.name if pictures.group == "folder" else entry.group
+            name = entry.photo or "scene"
+            group = entry.file.parent.name if pictures.group == "folder" else entry.group
             photo = photos.setdefault(name, Photo(name=name, angles=[], group=group))
             if photo.group != group:
                 raise StudyError(f"the frames of {name} are in two groups, {photo.group} and {group}. Give a photo one")

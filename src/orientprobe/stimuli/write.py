@@ -31,7 +31,8 @@ def write_frames(recipe: Recipe, path: Path, settings: str = "", small: bool = F
     same_as = []
 
     def draw(row: int) -> tuple[np.ndarray, bytes, np.ndarray | None]:
-        picture, needs_reference = frames.picture(row), row == frames.first_row(row) and not small
+        picture = frames.picture(row)
+        needs_reference = row == frames.first_row(row) and not small
         digest = hashlib.sha256(picture.data).digest()
         return thumbnail(picture) if small else picture, digest, frames.reference(row) if needs_reference else None
 

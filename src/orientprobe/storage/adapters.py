@@ -58,7 +58,8 @@ def read_adapter(path: Path) -> tuple[AdapterFacts, dict[str, np.ndarray]]:
         with safe_open(path, "numpy") as file:
             if "orientprobe" not in (metadata := file.metadata() or {}):
                 raise StudyError(f"{path} is not a repair's adapter. Name a file from results/adapters.")
-            facts, arrays = AdapterFacts.model_validate_json(metadata["orientprobe"]), file.get_tensors()
+            facts = AdapterFacts.model_validate_json(metadata["orientprobe"])
+            arrays = file.get_tensors()
     except (SafetensorError, ValidationError) as error:
         raise damaged(path, "it is not a whole adapter") from error
     if facts.format_version > FORMAT_VERSION:

@@ -119,11 +119,11 @@ def row_blocks(features: Any) -> Iterator[tuple[slice, np.ndarray]]:
 
 def take_rows(features: Any, chosen: np.ndarray) -> np.ndarray:
     """`features[chosen]` for sorted rows, which HDF5 itself is slow at."""
-    inside = (
-        (chosen[(rows.start <= chosen) & (chosen < rows.stop)] - rows.start, block)
-        for rows, block in row_blocks(features)
-    )
-    return np.vstack([block[rows] for rows, block in inside])
+    taken = []
+    for rows, block in row_blocks(features):
+        inside = chosen[(rows.start <= chosen) & (chosen < rows.stop)]
+        taken.append(block[inside - rows.start])
+    return np.vstack(taken)
 
 
 def read_row(features: Any, row: int) -> np.ndarray:

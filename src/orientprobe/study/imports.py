@@ -22,7 +22,8 @@ def plan_import(study: SurveyedStudy, place: Place, recipe: Recipe) -> Import:
     try:
         if len(study.recipes[place.set]) > 1 and "{scale}" not in written:
             raise StudyError("this set has several scales. Put {scale} in the file's name.")
-        name, dataset = (re.split(r"(?i)(?<=\.h5):|(?<=\.hdf5):", written.replace("{scale}", place.scale)) + [""])[:2]  # noqa: RUF005
+        name, *after_colon = re.split(r"(?i)(?<=\.h5):|(?<=\.hdf5):", written.replace("{scale}", place.scale))
+        dataset = after_colon[0] if after_colon else ""
         with open_foreign(path := locate(name, study.folders), dataset) as foreign:
             rows = matching_rows(foreign, recipe.labels(), _usual_rows(study, place, recipe), path)
             width = math.prod(foreign.features.shape[1:])

@@ -1,7 +1,6 @@
 """The specs that a study implies. A spec holds its own slice of the config, and nothing else."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any, TypeVar
@@ -10,26 +9,19 @@ import numpy as np
 
 from orientprobe.analyses import all_analyses
 from orientprobe.analyses.base import Analysis, Source
-from orientprobe.angles import covered_arc, on_circle
-from orientprobe.config import ASK_BATCH, LANGUAGE_TAP, MAX_FLAT_FRAMES, MAX_POOLED_WIDTH, MIN_ANGLES, grid_side
+from orientprobe.config import LANGUAGE_TAP, MAX_FLAT_FRAMES, MAX_POOLED_WIDTH, grid_side
 from orientprobe.costs import Machine, Work, model_cost, shares_a_submission, stimuli_cost, value_bytes
 from orientprobe.errors import StudyError
 from orientprobe.facts import Shapes
 from orientprobe.language_specs import OnTokens
 from orientprobe.model_specs import (
-    Ask,
-    CheckModel,
     Download,
     Extract,
     FrameSpec,
     Join,
-    ModelSpec,
     Pixels,
-    Question,
     Setup,
-    Steer,
 )
-from orientprobe.probing.splits import fold_numbers, numbered, random_test_rows
 from orientprobe.protocol import Protocol, protocol_for
 from orientprobe.specs import Cost, Place, Spec, Stored
 from orientprobe.stimuli.recipe import Recipe
@@ -38,9 +30,8 @@ from orientprobe.study.language_jobs import LanguageJobs
 from orientprobe.study.prompts import prompt_for
 from orientprobe.study.shares import joined, shares
 from orientprobe.study.survey import SurveyedStudy
+from orientprobe.study.whole_model_jobs import plan_ask, plan_steering
 
-CANDIDATE_STEP = 15
-CHECK_WORK = 2 * ASK_BATCH["cuda"]  # frames, prompts and tokens: enough to size a check's request
 SomeSpec = TypeVar("SomeSpec", bound=Spec)
 
 
@@ -63,27 +54,27 @@ class Jobs:
         # As many extractions as could run side by side.
         self.machine = replace(machine, model_jobs=machine.model_jobs * max(map(len, self.shares.values())))
         cases = [
-            Place(role="trained", model=model, set=name, scale=scale)
-            for model in sorted(self.config.models)
-            for name in self.config.sets_of(model)
-            for scale in study.recipes[name]
+            place for model in sorted(self.config.models) for place in self._places(model, self.config.sets_of(model))
         ]
         for place in cases:
             self._add_extractions(place)
         for model, files in self.config.features.items():
-            for place in (
-                Place(role="trained", model=model, set=each, scale=scale)
-                for each in files
-                for scale in study.recipes[each]
-            ):
-                spec = plan_import(study, place, self._recipe(place))
+            for place in self._places(model, files):
+                spec = plan_import(study, place, self.recipe(place))
                 self._add_source([spec], {"encoder": [spec.width]})
         for source in self.sources.values():
             self._add_analyses(source)
         for place in cases:
-            self._add_ask(place)
-            self._add_steering(place)
+            for answering in filter(None, [plan_ask(self, place), plan_steering(self, place)]):
+                self._add(answering, place)
             self._add_choices(place)
+
+    def _places(self, model: str, sets: Iterable[str]) -> list[Place]:
+        return [
+            Place(role="trained", model=model, set=name, scale=scale)
+            for name in sets
+            for scale in self.study.recipes[name]
+        ]
 
     def _add(self, spec: SomeSpec, place: Place | None = None) -> SomeSpec:
         self.specs.setdefault(spec.key, spec)
@@ -125,17 +116,17 @@ class Jobs:
             ]
             self._add_source(parts, shapes)
 
-    def _recipe(self, place: Place) -> Recipe:
+    def recipe(self, place: Place) -> Recipe:
         return self.sources[place.control("pixels")].recipe
 
     def _extraction_needs_language(self, place: Place) -> bool:
         model = self.config.models[place.model]
-        shapes = self.study.checkpoints[place.model].shapes(model, self._recipe(place).size)
+        shapes = self.study.checkpoints[place.model].shapes(model, self.recipe(place).size)
         return shapes.needs_language if shapes else any(tap.startswith(LANGUAGE_TAP) for tap in model.taps)
 
     def _add_extractions(self, trained: Place) -> None:
         model, protocol = self.config.models[trained.model], self.protocols[trained.set]
-        shapes = self.study.checkpoints[trained.model].shapes(model, self._recipe(trained).size)
+        shapes = self.study.checkpoints[trained.model].shapes(model, self.recipe(trained).size)
         places, back = [trained], trained.but(turned_back=True)
         if model.untrained is True or trained.set in (model.untrained or []):
             places.append(trained.control("untrained"))
@@ -195,7 +186,9 @@ class Jobs:
     ) -> dict[str, Any]:
         """What the specs of all model jobs have. A job with prompts of its own gives an empty one."""
         name, untrained, whole = place.model, place.role == "untrained", work.prompts > 0
-        model, checkpoint, recipe = self.config.models[name], self.study.checkpoints[name], share or self._recipe(place)
+        model = self.config.models[name]
+        checkpoint = self.study.checkpoints[name]
+        recipe = share or self.recipe(place)
         fine_tune = self.study.fine_tunes[name]
         reads_all = (whole or fine_tune is not None) and not untrained  # an adapter is merged into the whole model
         weights = [] if untrained else checkpoint.weight_files(reads_all)
@@ -246,7 +239,7 @@ class Jobs:
         """Without those of the groups that the model's adapter has learned from."""
         if not (adapter := self.study.adapters.get(place.model)):
             return rows
-        if not len(unseen := rows[~adapter.has_seen(self._recipe(place))[rows]]):
+        if not len(unseen := rows[~adapter.has_seen(self.recipe(place))[rows]]):
             raise StudyError(
                 f"models.{place.model}: its adapter has learned from every photo of {place.set} that it would be asked "
                 "about. Give it other photos, or the 'probe' settings that the repair had."
@@ -283,60 +276,3 @@ class Jobs:
             if absent or not (checkpoint.folder / "config.json").exists():
                 paths.append(download.path)
         return paths
-
-    def _add_ask(self, place: Place) -> None:
-        model, facts = self.config.models[place.model], self.study.checkpoints[place.model].facts
-        asks = model.ask != "none" and (model.ask or (facts and facts.can_answer))
-        if not asks or (model.ask_sets is not None and place.set not in model.ask_sets):
-            return
-        angle = self._recipe(place).labels().angle
-        rows = np.arange(len(angle)) if model.ask == "all" else self._test_rows(place)
-        rows = self.unseen_rows(place, rows)
-        start, span = covered_arc(angle)
-        distinct = np.unique(on_circle(angle)).tolist()
-        covered = [float(step) for step in range(0, 360, CANDIDATE_STEP) if (step - start) % 360 < span]
-        covered = covered if len(covered) > 2 else sorted(set(angle.tolist()))[:24]
-        question = Question(
-            rows=rows.tolist(),
-            candidates=model.candidates or (distinct if len(distinct) < MIN_ANGLES else covered),
-            max_new_tokens=model.max_new_tokens,
-            temperature=model.temperature,
-            seed=self.config.seed if model.temperature else 0,
-        )
-        batches = math.ceil(len(rows) / (model.batch_size or ASK_BATCH[self.machine.device]))
-        work = Work(len(rows), prompts=len(rows), steps=batches * (model.max_new_tokens + len(question.candidates)))
-        self._add(Ask(question=question, **self.model_fields(place, work)), place)
-
-    def _test_rows(self, place: Place) -> np.ndarray:
-        """Of the paper's split or, where angles are not held out, of the first fold of photos."""
-        recipe, protocol = self._recipe(place), self.protocols[place.set]
-        labels = recipe.labels()
-        if protocol.by_angle:
-            return random_test_rows(labels.angle, protocol)
-        return np.flatnonzero(fold_numbers(numbered(labels.photo, recipe.groups())[2], protocol) == 0)
-
-    def _add_steering(self, place: Place) -> None:
-        if directions := self.at.get(("directions", place)):
-            steering = self.config.steering
-            passes = steering.pairs * (3 + steering.random_steps)
-            fields = self.model_fields(place, Work(3 * steering.pairs, prompts=passes, steps=2 * passes))
-            fields |= {"tap": steering.tap, "random_steps": steering.random_steps, "seed": self.config.seed}
-            self._add(Steer(directions=directions.path, **fields), place)
-
-    def add_check(self, name: str) -> CheckModel:
-        """On the model's largest frames, and with its language model if any of its jobs needs that."""
-        jobs = [spec for spec in self.specs.values() if isinstance(spec, ModelSpec) and spec.owner == name]
-        hardest = max(
-            (job for job in jobs if job.place.role == "trained"),
-            key=lambda job: (job.setup.prompt is not None, math.prod(job.recipe.size or [0])),
-        )
-        language = CHECK_WORK if hardest.setup.prompt is not None else 0
-        fields = self.model_fields(
-            hardest.place,
-            Work(CHECK_WORK, prompts=language, steps=language),
-            self.shares[hardest.place.control("pixels")][0],
-        )
-        fields["setup"] = fields["setup"].but(adapter=None)  # which the model's own forward pass lacks
-        model = self.config.models[name]
-        shapes = self.study.checkpoints[name].shapes(model, hardest.recipe.size)
-        return self._add(CheckModel(taps=model.taps, tokens_per_frame=shapes.tokens_encoded if shapes else 0, **fields))

@@ -27,6 +27,7 @@ from orientprobe.study.plan_table import describe_plan, size
 from orientprobe.study.provenance import vouch_for
 from orientprobe.study.summarise import summarise
 from orientprobe.study.survey import SurveyedStudy
+from orientprobe.study.whole_model_jobs import plan_check
 from orientprobe.summary import leads_to
 
 CLUSTER_THREADS = 8
@@ -153,7 +154,7 @@ class Run:
     def checks(self) -> list[Spec]:
         checks: list[Spec] = []
         for name in sorted(self.study.config.models):
-            spec = self.jobs.add_check(name)
+            spec = plan_check(self.jobs, name)
             (self.results / spec.path).unlink(missing_ok=True)  # a check is never up to date
             checks.append(with_its_markers(spec, [], self.results))
             self.specs[spec.key] = checks[-1]

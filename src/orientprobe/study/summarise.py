@@ -81,7 +81,8 @@ def _case(jobs: Jobs, place: Place, is_available: Callable[[Spec], bool]) -> Cas
     )
     answers, steering = path("ask", place), path("steer", place)
     on_tokens = [spec for spec in jobs.on_tokens.get(place, []) if is_available(spec) and "classify" in analyses]
-    chosen, paths = [spec for spec in on_tokens if isinstance(spec, Choose)], {spec.path for spec in on_tokens}
+    chosen = [spec for spec in on_tokens if isinstance(spec, Choose)]
+    paths = {spec.path for spec in on_tokens}
     adapter = jobs.study.adapters.get(place.model)
     return Case(
         model=place.model,

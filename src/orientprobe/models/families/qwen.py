@@ -23,7 +23,8 @@ class Qwen(Family):
 
     def in_tower_order(self, patches: Tensor, pixels: Mapping[str, Tensor]) -> Tensor:
         vision = self.config.vision_config
-        merged, (_, height, width) = vision.spatial_merge_size, pixels["image_grid_thw"][0].tolist()
+        merged = vision.spatial_merge_size
+        (_, height, width) = pixels["image_grid_thw"][0].tolist()
         window = vision.window_size // (merged * vision.patch_size)
         rows, columns = torch.arange(height // merged)[:, None], torch.arange(width // merged)
         order = (rows // window * width + columns // window).flatten().argsort(stable=True)
