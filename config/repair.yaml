@@ -28,6 +28,7 @@ models:
        answer.4, answer.9, answer.14, answer.19, answer.29]
     prompt: *top
     ask: none
+    untrained: false
     choose: [turns]
     trace: [turns]
     repairs: [llm, projector, layout]
@@ -38,7 +39,7 @@ models:
     ask: none
     untrained: false
     choose: [turns]
-    questions: [top, degrees, upside_down]
+    questions: [top, upside_down]
 
 sets:
   turns: { kind: whole, image: photos.txt, size: 384, angles: [0, 90, 180, 270] }

@@ -81,6 +81,8 @@ def _repairs(
             text += f" On wording never trained on, it scores {scores}."
         for each in where(harm, reader=kind, prompt="all").itertuples():
             text += f" It changes {each.changed:.0%} of the answers to unrelated questions."
+            if pd.notna(each.other_photo_changed):
+                text += f" Showing another photo changes {each.other_photo_changed:.0%}."
         yield "repairs", text
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from orientprobe.report.choice_findings import share
-from orientprobe.report.rows import Tables, where
+from orientprobe.report.rows import Tables, in_order_of_depth, where
 from orientprobe.report.section import Section
 
 
@@ -15,6 +15,13 @@ def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
         cells = [None if pd.isna(row[score]) else share(row, score) for row in table.to_dict("records")]
         table = table.assign(**{score: cells}).drop(columns=[f"{score}_low", f"{score}_high"])
     return table
+
+
+def _probes_by_depth(choices: pd.DataFrame) -> pd.DataFrame:
+    """After each model's answers and controls."""
+    is_swept = choices.reader.isin(["probe", "untrained"])
+    ordered = pd.concat([choices[~is_swept], in_order_of_depth(choices[is_swept])])
+    return ordered.sort_values(["model", "set", "scale"], kind="stable")
 
 
 def choice_sections(tables: Tables) -> Iterator[Section]:
@@ -29,7 +36,7 @@ def choice_sections(tables: Tables) -> Iterator[Section]:
         "likeliest, and 'said' is the one in its greedy answer. Yes/no questions get an AUC, for which chance is 0.5. "
         "The last table has paired tests, whose verdicts are corrected for their number.",
         "choices yes_no choice_pairs choice_angles confusion choice_frames",
-        [on("all", name) for name in ("choices", "yes_no", "choice_pairs")],
+        [_probes_by_depth(on("all", "choices")), on("all", "yes_no"), on("all", "choice_pairs")],
         "Multiple choice: list sets under a model's 'choose'.",
     )
     yield Section(
