@@ -10,9 +10,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from orientprobe.analyses.readers import Classified
-from orientprobe.analyses.trace_tables import trace_rows
+from orientprobe.analyses.trace_tables import trace_rows, trace_verdict
 from orientprobe.config import Probe
 from orientprobe.probing import classes, primal, ridge
+from orientprobe.probing.bootstrap import Estimate
 from orientprobe.probing.shares import auc_values, marks, over_photos, share_interval, with_seeds
 from orientprobe.probing.splits import photo_folds
 from orientprobe.storage.choices import Condition, Traced, TracedFrame
@@ -110,3 +111,12 @@ def test_a_trace_finds_a_known_share_whatever_the_model_favours():
         covers = half["share_low"] < 0.5 < half["share_high"], half["evidence_low"] < 1 < half["evidence_high"]
         found.append([*covers, half["verdict"] == "lowers", nothing["verdict"] == "indistinguishable"])
     assert (np.mean(found, axis=0) > 0.9).all()
+
+
+@pytest.mark.parametrize(
+    ("effect", "control", "verdict"),
+    [(-1, 0, "lowers"), (1, 0, "raises"), (-0.5, -2, "milder"), (0, 2, "milder"), (-1, -1, "indistinguishable")],
+)
+def test_a_trace_lowers_or_raises_only_by_its_own_effect(effect, control, verdict):
+    beyond_control = Estimate(effect - control, 0.1, 50)
+    assert trace_verdict(Estimate(effect, 0.1, 50), beyond_control, beyond_control.p_value) == verdict

@@ -23,6 +23,17 @@ def _columns(name: str, found: Estimate) -> dict[str, float]:
     return {name: found.mean, f"{name}_low": found.low, f"{name}_high": found.high}
 
 
+def trace_verdict(effect: Estimate, beyond_control: Estimate, corrected_p: float) -> str:
+    """A test that only does less harm than its control has not raised the evidence."""
+    if beyond_control.verdict == "untested":
+        return "untested"
+    if corrected_p >= LEVEL:
+        return "indistinguishable"
+    if beyond_control.mean < 0:
+        return "lowers" if effect.high < 0 else "milder"
+    return "raises" if effect.low > 0 else "milder"
+
+
 def trace_rows(place: Mapping[str, str], traced: Traced, labels: Classified) -> Iterator[Row]:
     rows, donors = np.array([(frame.row, frame.donor) for frame in traced.frames]).T
     likelihoods = np.array([frame.log_likelihoods for frame in traced.frames])
@@ -68,6 +79,5 @@ def _contrast_rows(
                 row |= _columns(
                     "share", over_photos(share + (effects[:, index] - share * whole) / whole.mean(), groups)
                 )
-            verdicts = {"better": "lowers", "worse": "raises"}
-            verdict = "indistinguishable" if p >= LEVEL else verdicts.get(difference.verdict, difference.verdict)
+            verdict = trace_verdict(over_photos(effects[:, index], groups), difference, p)
             yield "trace", row | _columns("difference", difference) | {"p_holm": p, "verdict": verdict}
