@@ -1,4 +1,7 @@
-"""Four orders of one question. Loading the model is left out on both sides."""
+"""Four orders of one question. Loading the model is left out on both sides.
+
+In float32, since in bfloat16 rounding alone moves a likelihood by about 0.2 nats, which could hide a fault.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -36,7 +39,7 @@ def _question() -> Choice:
 
 def _ours(folder: Path) -> Prepared:
     """From the photos, through the stored tokens, to every order's greedy answer and likelihoods."""
-    setup, recipe = Setup(folder=_weights(SMOLVLM), device=DEVICE), recipes(PICTURES, folder)["1"]
+    setup, recipe = Setup(folder=_weights(SMOLVLM), device=DEVICE, dtype="float32"), recipes(PICTURES, folder)["1"]
     tower, whole = Runner.load(setup), Runner.load(setup.but(prompt=""))
     tower.keeps_tokens, place = True, Place(role="trained", model="m", set="s", scale="1")
     shared = {"place": place, "recipe": recipe, "setup": setup, "tokens": Stored(place=place, key="benchmark")}
@@ -53,8 +56,8 @@ def _ours(folder: Path) -> Prepared:
 
 def _plain_loop(folder: Path, chosen: Chosen) -> Prepared:
     """One forward pass for each frame and order. It is told what the model says before its letter."""
-    (device, dtype), photos, question = _device(), _photos(folder, PICTURES), _question()
-    model = hf.AutoModelForImageTextToText.from_pretrained(_weights(SMOLVLM), dtype=dtype).to(device)
+    (device, _), photos, question = _device(), _photos(folder, PICTURES), _question()
+    model = hf.AutoModelForImageTextToText.from_pretrained(_weights(SMOLVLM), dtype=torch.float32).to(device)
     processor = hf.AutoProcessor.from_pretrained(_weights(SMOLVLM), do_image_splitting=False)
 
     @torch.inference_mode()
@@ -79,6 +82,5 @@ def choices(folder: Path) -> None:
     ours = measure(_ours, folder)
     theirs = measure(_plain_loop, folder, ours.result)
     found = [reply.log_likelihoods for frame in ours.result.frames for reply in frame.replies["degrees"]]
-    # bfloat16's logits move in steps of about 0.1. The tests show equal likelihoods in float32.
-    agreement = agree(np.abs(np.subtract(found, theirs.result)).mean(), 0.15, " nats on average")
+    agreement = agree(np.abs(np.subtract(found, theirs.result)).max(), 0.01, " nats")
     report("Four orders of a question, SmolVLM", "a loop of forward passes", ours, theirs, 3, agreement)
