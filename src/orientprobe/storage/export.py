@@ -1,6 +1,5 @@
 """An embeddings file as one plain HDF5 file in float32, which any reader gets right."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 import h5py
@@ -8,6 +7,7 @@ import h5py
 from orientprobe.files import atomic
 from orientprobe.storage.embeddings import OPEN_OPTIONS, Embeddings
 from orientprobe.storage.features import row_blocks
+from orientprobe.storage.writer import write_labels
 
 OWN_ATTRIBUTES = ("format_version", "writer_key", "outline", "settings")
 
@@ -17,8 +17,7 @@ def export(source: Path, target: Path) -> None:
         raise FileExistsError(f"{target} exists already. Name a new file")
     with Embeddings(source) as stored, atomic(target) as partial, h5py.File(partial, "w", **OPEN_OPTIONS) as file:
         file.attrs.update({key: value for key, value in stored.attributes.items() if key not in OWN_ATTRIBUTES})
-        for name, column in asdict(stored.labels).items():
-            file[name] = column.astype(h5py.string_dtype()) if name == "photo" else column
+        write_labels(file, stored.labels)
         for name, features in stored.features.items():
             dataset = file.create_dataset(f"features/{name}", features.shape, "float32")
             dataset.attrs["shape"] = stored.shapes[name]

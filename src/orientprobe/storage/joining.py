@@ -9,6 +9,7 @@ import numpy as np
 
 from orientprobe.files import atomic
 from orientprobe.storage.embeddings import OPEN_OPTIONS, Embeddings, Labels, check_same_twin, outline_digest
+from orientprobe.storage.writer import write_labels
 
 
 def join(parts: Sequence[Embeddings], path: Path, key: str) -> None:
@@ -17,15 +18,13 @@ def join(parts: Sequence[Embeddings], path: Path, key: str) -> None:
     columns = {
         each.name: np.concatenate([getattr(part.labels, each.name) for part in parts]) for each in fields(Labels)
     }
+    labels = Labels(**columns)
     starts = np.cumsum([0, *(len(part.labels.angle) for part in parts)]).tolist()
     for part in parts:
         check_same_twin(first, part)
     with atomic(path) as partial, h5py.File(partial, "w", **OPEN_OPTIONS) as file:
-        file.attrs.update(
-            first.attributes | {"settings": key, "outline": outline_digest(Labels(**columns), first.shapes)}
-        )
-        for name, column in columns.items():
-            file[name] = column.astype(h5py.string_dtype()) if name == "photo" else column
+        file.attrs.update(first.attributes | {"settings": key, "outline": outline_digest(labels, first.shapes)})
+        write_labels(file, labels)
         file["frames_stored"] = starts[-1]
         for name, features in first.features.items():
             kind = h5py.Datatype(features.dataset.id.get_type())  # numpy has no bfloat16

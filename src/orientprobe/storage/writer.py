@@ -124,15 +124,19 @@ def _intact_blocks(path: Path, taps: list[str], step: int) -> Iterator[dict[str,
         return
 
 
+def write_labels(file: h5py.File, labels: Labels) -> None:
+    for name in (field.name for field in fields(Labels)):
+        column = getattr(labels, name)
+        file[name] = column.astype(object).astype(h5py.string_dtype()) if name == "photo" else column
+
+
 def _lay_out(path: Path, labels: Labels, layout: Layout, attributes: Mapping[str, Any]) -> None:
     frames = len(labels.angle)
     with h5py.File(path, "w", **OPEN_OPTIONS) as file:
         file.attrs["format_version"] = FORMAT_VERSION
         for key, value in attributes.items():
             file.attrs[key] = value if isinstance(value, str | int | float) else json.dumps(value, sort_keys=True)
-        for name in (field.name for field in fields(Labels)):
-            column = getattr(labels, name)
-            file[name] = column.astype(object).astype(h5py.string_dtype()) if name == "photo" else column
+        write_labels(file, labels)
         file["frames_stored"] = 0
         group, sums = file.create_group("features"), file.create_group("checksums/features")
         for tap, (shape, dtype) in layout.items():
