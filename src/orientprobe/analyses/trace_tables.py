@@ -70,8 +70,8 @@ def _contrast_rows(
         whole = -intact * (2 if test in ("whole", "patch") else 1)
         for index, difference, p in zip(family, differences, corrected, strict=True):
             row = {**where, **dict(traced.conditions[index]), "n": len(groups), **_columns("evidence", evidence)}
-            for name, values in (("effect", effects[:, index]), ("control", effects[:, controls[index]])):
-                row |= _columns(name, over_photos(values, groups))
+            effect, control = (over_photos(effects[:, each], groups) for each in (index, controls[index]))
+            row |= _columns("effect", effect) | _columns("control", control)
             for name, values in (("moved", moved[:, index]), ("control_moved", moved[:, controls[index]])):
                 row |= _columns(name, over_photos(values, groups))
             if evidence.low > 0:
@@ -79,5 +79,5 @@ def _contrast_rows(
                 row |= _columns(
                     "share", over_photos(share + (effects[:, index] - share * whole) / whole.mean(), groups)
                 )
-            verdict = trace_verdict(over_photos(effects[:, index], groups), difference, p)
+            verdict = trace_verdict(effect, difference, p)
             yield "trace", row | _columns("difference", difference) | {"p_holm": p, "verdict": verdict}
