@@ -2,10 +2,15 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class StudyError(ValueError):
     """A fault that the user can fix. The message names the file or key, the cause and the fix."""
+
+
+def changed_file(path: str | Path) -> StudyError:
+    return StudyError(f"{path} has changed since this run began. Put it back, or run again to use it.")
 
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:

@@ -12,7 +12,7 @@ import torch
 from jinja2 import TemplateError
 from torch import nn
 
-from orientprobe.errors import StudyError, suggestion
+from orientprobe.errors import StudyError, changed_file, suggestion
 from orientprobe.files import file_digest, file_stamp
 from orientprobe.model_specs import LocalFile, Setup
 from orientprobe.models.adapters import TokenResidual, load_adapter
@@ -70,7 +70,7 @@ class Runner:
             _check_unchanged(Path(setup.fine_tune.folder), setup.fine_tune.files)
         if setup.adapter:
             if file_digest(path := Path(setup.adapter.path)) != setup.adapter.digest:
-                raise StudyError(f"{path} has changed since this run began. Put it back, or run again.")
+                raise changed_file(path)
             load_adapter(runner, path)
         return runner
 
@@ -246,7 +246,7 @@ class Runner:
 def _check_unchanged(folder: Path, files: Mapping[str, LocalFile]) -> None:
     for name, planned in files.items():
         if file_stamp(folder / name) != planned.stamp and file_digest(folder / name) != planned.digest:
-            raise StudyError(f"{folder / name} has changed since this run began. Put it back, or run again.")
+            raise changed_file(folder / name)
 
 
 def chat_text(processor: Any, images: int, prompt: str, system_prompt: str | None) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from orientprobe.errors import StudyError
+from orientprobe.errors import StudyError, changed_file
 from orientprobe.files import content_digest
 from orientprobe.stimuli.recipe import Picture
 
@@ -52,7 +52,7 @@ def read_picture(picture: Picture) -> Image.Image:
     """Only ever the content that the job's key stands for."""
     content = Path(picture.path).read_bytes()
     if content_digest(content) != picture.digest:
-        raise StudyError(f"{picture.path} has changed since this run began. Put it back, or run again to use it.")
+        raise changed_file(picture.path)
     return decode(content, picture.path).picture
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orientprobe.errors import StudyError
+from orientprobe.errors import StudyError, changed_file
 from orientprobe.files import file_digest
 from orientprobe.model_specs import Import
 from orientprobe.progress import counted
@@ -18,7 +18,7 @@ TAP = "encoder"
 def take_in(spec: Import, path: Path) -> None:
     source, step = Path(spec.file), max(1, BLOCK_VALUES // spec.width)
     if file_digest(source) != spec.digest:
-        raise StudyError(f"{source} has changed since this run began. Put it back, or run again to use it.")
+        raise changed_file(source)
     attributes = {"source": "trained", "checkpoint": source.name, "revision": spec.digest, "dtype": "float32"}
     attributes |= {"made_elsewhere": "yes", "settings": spec.key}
     writer = Writer(path, spec.recipe.labels(), {TAP: ((spec.width,), np.dtype(np.float32))}, attributes, resume=False)
