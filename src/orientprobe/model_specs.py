@@ -1,7 +1,7 @@
 """The specs of the jobs that fetch or run a model. They are read where torch is absent, too."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from orientprobe.files import fingerprint
 from orientprobe.keys import Keyed, Unkeyed
@@ -79,24 +79,37 @@ class Download(Spec):
         return self.model
 
 
-class FrameSpec(Spec):
-    """A job that draws a set's frames."""
-
+class PlaceSpec(Spec):
     place: Place
-    recipe: Recipe
 
     @property
     def owner(self) -> str:
         return self.place.model
 
 
-class Pixels(FrameSpec):
-    rule = "stimuli"
-    small: bool = False
+class EmbeddingsSpec(PlaceSpec):
+    """A job that writes an embeddings file."""
+
+    initial: ClassVar[str] = ""  # of the key, by which Snakemake tells one rule's files from another's
+
+    @cached_property
+    def key(self) -> str:
+        return self.initial + fingerprint(self.identity())[len(self.initial) :]
 
     @property
     def path(self) -> str:
         return self.place.embeddings(self.key)
+
+
+class FrameSpec(PlaceSpec):
+    """A job that draws a set's frames."""
+
+    recipe: Recipe
+
+
+class Pixels(FrameSpec, EmbeddingsSpec):
+    rule = "stimuli"
+    small: bool = False
 
 
 class ModelSpec(FrameSpec):
@@ -105,55 +118,31 @@ class ModelSpec(FrameSpec):
     downloads: Unkeyed[list[str]] = []
 
 
-class Extract(ModelSpec):
+class Extract(ModelSpec, EmbeddingsSpec):
     rule = "extract"
     taps: list[str]
     poolings: list[str] = ["flat"]
     keeps_tokens: bool = False
 
-    @property
-    def path(self) -> str:
-        return self.place.embeddings(self.key)
 
-
-class Join(Spec):
+class Join(EmbeddingsSpec):
     """One embeddings file for the files of a large set's shares."""
 
     rule = "join"
-    place: Place
+    initial = "j"
     parts: list[Stored]
 
-    @cached_property
-    def key(self) -> str:
-        """Its first letter tells this rule's files from the others'."""
-        return "j" + fingerprint(self.identity())[1:]
 
-    @property
-    def path(self) -> str:
-        return self.place.embeddings(self.key)
-
-    @property
-    def owner(self) -> str:
-        return self.place.model
-
-
-class Import(FrameSpec):
+class Import(FrameSpec, EmbeddingsSpec):
     """Features that were made elsewhere."""
 
     rule = "take_in"
+    initial = "i"
     file: Unkeyed[str]
     dataset: str
     digest: str
     rows: list[int]  # for each frame, its row in the file
     width: int
-
-    @cached_property
-    def key(self) -> str:
-        return "i" + fingerprint(self.identity())[1:]
-
-    @property
-    def path(self) -> str:
-        return self.place.embeddings(self.key)
 
 
 class Ask(ModelSpec):
