@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
+from orientprobe.angles import wrap
 from orientprobe.answers.quantities import NUMBER, Quantity, find_quantities
 
 
@@ -32,7 +33,7 @@ class Claim(NamedTuple):
         return (-abs(self.stated) if self.sign < 0 else self.stated) % 360 + 0.0
 
     def agrees_with(self, other: "Claim") -> bool:
-        if abs((self.clockwise - other.clockwise + 180) % 360 - 180) < 0.51:
+        if abs(wrap(self.clockwise - other.clockwise)) < 0.51:
             return True
         return self.stated == other.stated and not (self.sign and other.sign)
 
