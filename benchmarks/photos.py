@@ -38,7 +38,7 @@ def pooled_features(folder: Path, frames: int, width: int) -> Path:
 
 
 def _folds(stored: Embeddings) -> list[Fold]:
-    return photo_folds(stored.labels.angle, numbered(stored.labels.photo, {})[2], Probe(), many_photos=True)
+    return photo_folds(stored.labels.angle, numbered(stored.labels.photo, {}).group, Probe(), many_photos=True)
 
 
 def _ours(path: Path) -> Prepared:

@@ -46,7 +46,7 @@ class Classify(Analysis):
 
     def run(self, embeddings: Embeddings, results: Path) -> Classified:
         angle = on_circle(embeddings.labels.angle)
-        names, photo, group = numbered(embeddings.labels.photo, self.groups)
+        photo, group, names, _ = numbered(embeddings.labels.photo, self.groups)
         folds = photo_folds(angle, group, self.settings, self.many_photos)
         classes = np.unique(angle).searchsorted(angle)
         scores, tests_every_frame = {}, sum(len(fold.test) for fold in folds) == len(angle)

@@ -73,8 +73,8 @@ class ProbeAnalysis(Analysis):
 
     def run(self, embeddings: Embeddings, results: Path) -> Probed:
         angle = embeddings.labels.angle
-        names, photo, group = numbered(embeddings.labels.photo, self.groups)
-        folds = all_folds(angle, photo, self.settings, group)
+        numbering = numbered(embeddings.labels.photo, self.groups)
+        folds = all_folds(angle, numbering.photo, self.settings, numbering.group)
         scores: dict[str, dict[str, dict[str, Scores]]] = {}
         poolings = sorted(self.settings.poolings, key=lambda each: each != main_pooling(self.settings.poolings))
         for tap in counted(embeddings.taps, "taps", len(embeddings.taps)):
@@ -82,18 +82,11 @@ class ProbeAnalysis(Analysis):
             for pooling in poolings:
                 is_a_repeat = found and embeddings.pools_alike(tap)
                 found[pooling] = (
-                    found[poolings[0]] if is_a_repeat else self._score(embeddings, tap, pooling, folds, photo)
+                    found[poolings[0]] if is_a_repeat else self._score(embeddings, tap, pooling, folds, numbering.photo)
                 )
             scores[tap] = {pooling: found[pooling] for pooling in self.settings.poolings}
-        return Probed(
-            angle=angle,
-            photo=photo,
-            group=group,
-            photo_names=names,
-            group_names=np.array([self.groups.get(name, name) for name in names.tolist()]),
-            scores=scores,
-            made_by={key: str(value) for key, value in embeddings.attributes.items()},
-        )
+        made_by = {key: str(value) for key, value in embeddings.attributes.items()}
+        return Probed(angle=angle, scores=scores, made_by=made_by, **numbering._asdict())
 
     def _score(
         self, embeddings: Embeddings, tap: str, pooling: str, folds: list[Fold], photo: np.ndarray

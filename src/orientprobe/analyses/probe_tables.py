@@ -73,8 +73,8 @@ class Scores(Result):
 
 class Probed(Result):
     angle: Array
-    photo: Array  # for each frame, a place in `photo_names` and `group_names`
-    group: Array  # for each frame, a number
+    photo: Array  # these four as in splits.Numbering
+    group: Array
     photo_names: Array
     group_names: Array
     scores: dict[str, dict[str, dict[str, Scores]]]  # by tap, pooling and split

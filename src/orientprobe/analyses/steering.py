@@ -57,7 +57,7 @@ class Directions(Analysis):
 
     def run(self, embeddings: Embeddings, results: Path) -> Steps:
         labels, features = embeddings.labels, embeddings.features[self.tap]
-        folds = photo_folds(labels.angle, numbered(labels.photo, self.groups)[2], self.settings)
+        folds = photo_folds(labels.angle, numbered(labels.photo, self.groups).group, self.settings)
         probes = Probed.load(results / self.probes).solved(
             self.tap, folds or [random_fold(labels.angle, labels.photo, self.settings)]
         )

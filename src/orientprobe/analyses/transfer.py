@@ -90,7 +90,7 @@ class TransferAnalysis(Analysis):
     def run(self, embeddings: Embeddings, results: Path) -> Transfers:
         labels = embeddings.labels
         if self.relatives:
-            group = numbered(labels.photo, self.groups)[2]
+            group = numbered(labels.photo, self.groups).group
             folds = photo_folds(labels.angle, group, self.settings, self.many_photos)
             fold_of_photo = dict(zip(labels.photo.tolist(), fold_numbers(group, self.settings).tolist(), strict=True))
         else:

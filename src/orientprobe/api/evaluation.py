@@ -65,26 +65,20 @@ def evaluate(
     }
     named = np.full(len(angle), "photo", object) if photos is None else checked_labels(photos, angle, "photos")
     group_of = {} if groups is None else _group_of_each_photo(named, checked_labels(groups, angle, "groups"))
-    names, photo, group = numbered(named, group_of)
+    numbering = numbered(named, group_of)
+    photo = numbering.photo
     by_photo = np.split(angle[np.argsort(photo, kind="stable")], np.cumsum(np.bincount(photo))[:-1])
     settings = _settings(probe or {})
     protocol = splits_for(settings, by_photo, flat_is_asked="flat" in (settings.pooling or []))
-    if not (folds := all_folds(angle, photo, protocol, group)):
+    if not (folds := all_folds(angle, photo, protocol, numbering.group)):
         raise StudyError(f"Nothing can be held out. Give at least {MIN_ANGLES} distinct angles, or several photos.")
     found: dict[Any, Probed] = {}
     with waiting("Evaluating"):
         for name, each in counted(sources.items(), "sources", len(sources)):
             splits = fit_splits(each, angle, folds, protocol.shuffles, seed)
             scores = {split: scores_of(probes, angle) for split, probes in splits.items()}
-            found[name] = Probed(
-                angle=angle,
-                photo=photo,
-                group=group,
-                photo_names=names,
-                group_names=np.array([group_of.get(each, each) for each in names.tolist()]),
-                scores={"pixels" if name == "pixels" else TAP: {POOLING: scores}},
-                made_by={},
-            )
+            by_tap = {"pixels" if name == "pixels" else TAP: {POOLING: scores}}
+            found[name] = Probed(angle=angle, scores=by_tap, made_by={}, **numbering._asdict())
         columns = {name: TABLES[name] for name in ("probes", "predictions", "comparisons")}
         return Evaluation(**data_frames(columns, probe_rows(PLACE, found, seed, wanted=columns)))
 

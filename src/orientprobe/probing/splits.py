@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -106,6 +107,11 @@ def fold_numbers(group: np.ndarray, settings: ProbeSettings) -> np.ndarray:
     return np.random.RandomState(settings.seed).permutation(groups.max() + 1)[groups] % settings.photo_folds
 
 
+def in_first_fold(group: np.ndarray, settings: ProbeSettings) -> np.ndarray:
+    """The frames on which a model is asked or a repair is tested, so that a probe has the same held out."""
+    return fold_numbers(group, settings) == 0
+
+
 def photo_folds(angle: np.ndarray, group: np.ndarray, settings: ProbeSettings, many_photos: bool = False) -> list[Fold]:
     """Each group of photos is tested once, by a probe that never saw it."""
     numbers, fold_of, folds = codes(group), fold_numbers(group, settings), []
@@ -127,12 +133,19 @@ def all_folds(angle: np.ndarray, photo: np.ndarray, settings: Protocol, group: n
     return [*by_angle, *arcs, *photo_folds(angle, photo if group is None else group, settings, settings.many_photos)]
 
 
-def numbered(photo: np.ndarray, groups: Mapping[str, str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The photos' names in order, each frame's place among them, and a number for each frame's group."""
+class Numbering(NamedTuple):
+    photo: np.ndarray  # for each frame, a place in `photo_names` and `group_names`
+    group: np.ndarray  # for each frame, a number
+    photo_names: np.ndarray  # in order
+    group_names: np.ndarray
+
+
+def numbered(photo: np.ndarray, groups: Mapping[str, str]) -> Numbering:
     names = sorted(set(photo.tolist()))
     place = {name: index for index, name in enumerate(names)}
     number = np.array([place[name] for name in photo.tolist()])
-    return np.array(names), number, codes(np.array([groups.get(name, name) for name in names]))[number]
+    group_names = np.array([groups.get(name, name) for name in names])
+    return Numbering(number, codes(group_names)[number], np.array(names), group_names)
 
 
 def unseen_rows(trained_angles: np.ndarray, angles: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from orientprobe.config import ASK_BATCH, MAX_OPTIONS, RepairKind
 from orientprobe.costs import Work
 from orientprobe.errors import StudyError
 from orientprobe.language_specs import Choose, OnTokens, Repair, Trace, TracePair
-from orientprobe.probing.splits import fold_numbers, numbered
+from orientprobe.probing.splits import in_first_fold, numbered
 from orientprobe.specs import Place
 from orientprobe.study.questions import choice_for, question_names
 
@@ -30,7 +30,7 @@ class LanguageJobs:
         self.model, self.source = jobs.config.models[place.model], jobs.sources[place]
         labels = self.source.recipe.labels()
         self.angle = on_circle(labels.angle)
-        _, self.photo, self.group = numbered(labels.photo, self.source.recipe.groups())
+        self.photo, self.group, *_ = numbered(labels.photo, self.source.recipe.groups())
         self.angles: list[float] = np.unique(self.angle).tolist()
         if len(self.angles) > MAX_OPTIONS:
             raise StudyError(
@@ -92,8 +92,8 @@ class LanguageJobs:
         return Trace(question=question, pairs=pairs, windows=settings.windows, seed=self.config.seed, **fields)
 
     def _split(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rows to train, validate and test on. The last are the probe's first fold, so both see the same photos."""
-        tested = fold_numbers(self.group, self.source.protocol) == 0
+        """Rows to train, validate and test on."""
+        tested = in_first_fold(self.group, self.source.protocol)
         groups = np.random.default_rng(self.source.protocol.seed).permutation(np.unique(self.group[~tested]))
         if len(groups) < FEWEST_REPAIR_GROUPS - 1:
             raise StudyError(

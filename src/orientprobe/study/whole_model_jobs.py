@@ -9,7 +9,7 @@ from orientprobe.angles import covered_arc, on_circle
 from orientprobe.config import ASK_BATCH, MIN_ANGLES
 from orientprobe.costs import Work
 from orientprobe.model_specs import Ask, CheckModel, ModelSpec, Question, Steer
-from orientprobe.probing.splits import fold_numbers, numbered, random_test_rows
+from orientprobe.probing.splits import in_first_fold, numbered, random_test_rows
 from orientprobe.specs import Place
 
 if TYPE_CHECKING:
@@ -54,8 +54,7 @@ def _test_rows(jobs: "Jobs", place: Place) -> np.ndarray:
     labels = recipe.labels()
     if protocol.by_angle:
         return random_test_rows(labels.angle, protocol)
-    _, _, group = numbered(labels.photo, recipe.groups())
-    return np.flatnonzero(fold_numbers(group, protocol) == 0)
+    return np.flatnonzero(in_first_fold(numbered(labels.photo, recipe.groups()).group, protocol))
 
 
 def plan_steering(jobs: "Jobs", place: Place) -> Steer | None:
