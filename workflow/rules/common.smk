@@ -8,9 +8,10 @@ import os
 import shlex
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import orientprobe
-from orientprobe import language_specs, model_specs, slurm
+from orientprobe import language_specs, model_specs, slurm, warm
 from orientprobe.analyses import all_analyses
 from orientprobe.costs import shares_a_submission
 from orientprobe.errors import StudyError
@@ -107,6 +108,9 @@ def this_run():
     os.environ.update({"ORIENTPROBE_GPU": str(run.machine.gpu), study_variable(): run.summary.key})
     if cluster and real:
         slurm.stand_between(results_folder() / "work")
+    if real and not cluster:
+        atexit.register((sockets := TemporaryDirectory(prefix="orientprobe-")).cleanup)
+        os.environ[warm.FOLDER_VARIABLE] = sockets.name
     if not cluster:  # jobs share this machine's memory and one GPU, unless --resources says otherwise
         for name, amount in {"mem_mb": int(run.machine.memory_mb), "gpu": 1}.items():
             if name not in workflow.resource_settings.resources:
@@ -258,9 +262,20 @@ def python():
 def script(name, offline=False):
     def command(wildcards, threads):
         arguments = [PIPELINE_FOLDER / "scripts" / f"{name}.py", results_folder(), spec(wildcards).key]
-        return shlex.join([*(["env", "HF_HUB_OFFLINE=1"] if offline else []), *python(), *map(str, arguments)])
+        environment = ["env", "HF_HUB_OFFLINE=1"] if offline else []
+        launcher = ["-P", "-m", warm.__name__] if starts_warm(wildcards) else []
+        return shlex.join([*environment, *python(), *launcher, *map(str, arguments)])
 
     return command
+
+
+def starts_warm(wildcards):
+    """Forking is unsafe on macOS, and once an import has woken CUDA."""
+    return sys.platform == "linux" and not on_a_cluster() and not spec(wildcards).cost.gpu
+
+
+def on_a_cluster():
+    return not workflow.is_main_process or this_run().machine.cluster
 
 
 def check_command(wildcards, threads):
@@ -298,10 +313,9 @@ def gpus(wildcards):
 
 def submission(wildcards):
     """On a cluster, short jobs form groups. Those on pixels need not wait for a model."""
-    on_a_cluster = not workflow.is_main_process or this_run().machine.cluster
     # Behind a probe that has a submission of its own, a job could end up in a group that this probe waits for.
     keys = [key_of(wildcards), *spec(wildcards).borrowed.split(".")[-2:-1]]
-    if on_a_cluster and all(shares_a_submission(spec_by_key(key).cost) for key in keys):
+    if on_a_cluster() and all(shares_a_submission(spec_by_key(key).cost) for key in keys):
         return "pixels" if wildcards.get("source", "_pixels") == "_pixels" else "analyses"
 
 
