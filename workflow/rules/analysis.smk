@@ -73,6 +73,7 @@ rule probe:
         "results/work/probe/{source}/{set}/{scale}.{key}.{analysis}.json",
     log:
         "results/logs/probe/{source}/{set}/{scale}.{key}.{analysis}.log",
+    priority: longest_first
     group:
         submission
     conda:

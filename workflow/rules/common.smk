@@ -311,6 +311,11 @@ def gpus(wildcards):
     return int(spec(wildcards).cost.gpu)
 
 
+def longest_first(wildcards):
+    """Between 0 and 1, so after downloads, and before the short jobs that fill the cores at the end."""
+    return 1 - 1 / (1 + spec(wildcards).cost.seconds)
+
+
 def submission(wildcards):
     """On a cluster, short jobs form groups. Those on pixels need not wait for a model."""
     # Behind a probe that has a submission of its own, a job could end up in a group that this probe waits for.

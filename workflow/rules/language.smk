@@ -11,6 +11,7 @@ rule choose:
         "results/work/choices/{source}/{set}/{scale}.{key}.json",
     log:
         "results/logs/choose/{source}/{set}/{scale}.{key}.log",
+    priority: longest_first
     conda:
         "../envs/gpu.yaml"
     threads: cores
@@ -31,6 +32,7 @@ rule trace:
         "results/work/traces/{source}/{set}/{scale}.{key}.json",
     log:
         "results/logs/trace/{source}/{set}/{scale}.{key}.log",
+    priority: longest_first
     conda:
         "../envs/gpu.yaml"
     threads: cores
@@ -51,6 +53,7 @@ rule repair:
         "results/adapters/{source}/{set}/{scale}/{run}.{key}.safetensors",
     log:
         "results/logs/repair/{source}/{set}/{scale}.{run}.{key}.log",
+    priority: longest_first
     conda:
         "../envs/gpu.yaml"
     threads: cores

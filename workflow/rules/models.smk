@@ -7,6 +7,7 @@ rule download:
         touch("results/work/downloads/{key}.{number}"),
     log:
         "results/logs/download/{key}.{number}.log",
+    priority: 1
     localrule: True
     conda:
         "../envs/cpu.yaml"
@@ -29,6 +30,7 @@ rule extract:
     wildcard_constraints:
         source=r"(?!_pixels/)[^/]+",
         key=r"[0-9a-f]{20}",
+    priority: longest_first
     conda:
         "../envs/gpu.yaml"
     threads: cores
@@ -48,6 +50,7 @@ rule ask:
         "results/answers/{source}/{set}/{scale}.{key}.jsonl",
     log:
         "results/logs/ask/{source}/{set}/{scale}.{key}.log",
+    priority: longest_first
     conda:
         "../envs/gpu.yaml"
     threads: cores
@@ -68,6 +71,7 @@ rule steer:
         "results/work/steering/{source}/{set}/{scale}.{key}.json",
     log:
         "results/logs/steer/{source}/{set}/{scale}.{key}.log",
+    priority: longest_first
     conda:
         "../envs/gpu.yaml"
     threads: cores
@@ -87,6 +91,7 @@ rule check_model:
         "results/work/checks/{model}.{key}.json",
     log:
         "results/logs/check_model/{model}.{key}.log",
+    priority: longest_first
     conda:
         "../envs/gpu.yaml"
     threads: cores
