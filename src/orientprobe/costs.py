@@ -17,6 +17,7 @@ DISK_RATE = 300e6
 START_SECONDS = 8
 GPU_TOKEN_SECONDS, CORE_MEMORY_RATE = 0.04, 10e9
 LIGHT_SECONDS = 10  # below this, start-up outweighs the work, and one core a job does the most
+SHORT_SECONDS = 60  # of one core. A longer analysis could leave the other cores idle at the end
 SHARED_SECONDS = 300  # of one core. On a cluster, shorter analyses share a submission
 DECODING_BYTES = 14  # for each pixel of a picture that is being read
 LABEL_BYTES = 100  # a frame
@@ -40,6 +41,12 @@ class Machine:
         """Several jobs on few cores each beat one on all: start-up uses one core, and a batch scales badly."""
         side_by_side = 1 if self.gpu else max(1, min(self.model_jobs, int(self.memory_mb / memory_mb)))
         return max(1, self.cores // side_by_side)
+
+    def gives_one_core(self, analysis: Cost) -> bool:
+        """Whether it runs beside enough others, in one submission or on this machine, to fill the cores."""
+        if self.cluster:
+            return shares_a_submission(analysis)
+        return self.model_jobs >= self.cores and analysis.seconds * analysis.threads < SHORT_SECONDS
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from orientprobe.analyses import all_analyses
 from orientprobe.analyses.base import Analysis, Source
 from orientprobe.config import LANGUAGE_TAP, MAX_FLAT_FRAMES, MAX_POOLED_WIDTH, grid_side
-from orientprobe.costs import Machine, Work, model_cost, shares_a_submission, stimuli_cost, value_bytes
+from orientprobe.costs import Machine, Work, model_cost, stimuli_cost, value_bytes
 from orientprobe.errors import StudyError
 from orientprobe.facts import Shapes
 from orientprobe.language_specs import OnTokens
@@ -174,8 +174,7 @@ class Jobs:
                 self._add(self._fitted_to_machine(spec), source.place)
 
     def _fitted_to_machine(self, spec: Analysis) -> Analysis:
-        """Jobs that share a submission run side by side in it, on a core each."""
-        if not (self.machine.cluster and shares_a_submission(spec.cost)):
+        if not self.machine.gives_one_core(spec.cost):
             return spec
         return spec.but(
             cost=spec.cost.model_copy(update={"threads": 1, "seconds": spec.cost.seconds * spec.cost.threads})
