@@ -1,5 +1,6 @@
 """What is known of each checkpoint: its fixed revision, its files and its shapes."""
 
+import atexit
 import re
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -14,6 +15,7 @@ from orientprobe.config import Model
 from orientprobe.errors import StudyError
 from orientprobe.facts import Facts, Shapes, View
 from orientprobe.files import FileMemo, file_digest, file_stamp, fingerprint, read_json, write_json
+from orientprobe.job import leave
 from orientprobe.model_specs import LocalFile
 from orientprobe.progress import counted
 from orientprobe.stimuli.collection import locate
@@ -91,7 +93,8 @@ def local_files(folder: Path, memo: FileMemo) -> dict[str, LocalFile]:
 
 def complete_facts(wanted: Sequence[tuple[str, Checkpoint, View]], offline: bool) -> None:
     """Inspect each (model name, checkpoint, view) that is new. Offline, use shipped facts for what is not on disk."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # so that torch stays out of Snakemake's process
+    # So that torch stays out of Snakemake's process.
+    with ProcessPoolExecutor(1, get_context("spawn"), initializer=_skip_clean_up) as pool:
         for name, checkpoint, view in counted(wanted, "models and frame sizes", len(wanted)):
             if checkpoint.facts and view.name in checkpoint.facts.views:
                 continue
@@ -104,6 +107,10 @@ def complete_facts(wanted: Sequence[tuple[str, Checkpoint, View]], offline: bool
             except StudyError as error:
                 raise StudyError(f"models.{name} ({checkpoint.name}): {error}") from None
             write_json(checkpoint.facts_path, facts.model_dump())
+
+
+def _skip_clean_up() -> None:
+    atexit.register(leave, 0)
 
 
 def _weight_files(checkpoint: Checkpoint, folder: Path) -> tuple[set[str], set[str]]:
