@@ -22,6 +22,7 @@ BENCHMARKS = {
     "across_photos": "models",
     "answers": "models",
     "choices": "choices",
+    "demo": "demo",
     "gpu": "gpu",
     "growth": "growth",
 }
