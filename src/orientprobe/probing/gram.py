@@ -82,9 +82,8 @@ class Standardiser:
             # scikit-learn's rule: a spread at the level of float64's rounding is no spread.
             varies = variance > np.square(len(block) * np.finfo(float).eps * first)
             inverse = varies / np.sqrt(np.where(varies, variance, 1))
-            for fold, scale in zip(folds, inverse, strict=True):
-                if scale.any():
-                    yield int(fold), shifted, scale
+            for index in np.flatnonzero(varies.any(axis=1)):
+                yield int(folds[index]), shifted, inverse[index]
 
 
 def gram_matrices(features: Any, trains: Sequence[np.ndarray], precision: type) -> np.ndarray:
@@ -98,8 +97,8 @@ def gram_matrices(features: Any, trains: Sequence[np.ndarray], precision: type) 
             for _, stored in blocks:
                 for fold, shifted, scale in standardise(stored):
                     scaled = np.multiply(shifted, scale, out=shifted if len(trains) == 1 else None)
-                    if np.count_nonzero(scale) < len(scale) / 2:
-                        scaled = scaled.compress(scale > 0, axis=1)
+                    if np.count_nonzero(varies := scale > 0) < len(scale) / 2:
+                        scaled = scaled.compress(varies, axis=1)
                     grams[fold] += scaled @ scaled.T
         return grams
 
