@@ -43,7 +43,8 @@ def without(verdicts, control):
         ([BEATS_ALL], ["20° for m0", "carry orientation.", "gets the credit: raw pixels score 66°"], "not"),
         ([BEATS_ALL | {"pixels": SAME}], ["carry orientation.", "not shown to matter"], "credit"),
         ([BEATS_ALL | {"untrained": "worse"}], ["not shown to matter", "untrained (70°)"], "credit"),
-        ([without(BEATS_ALL, "untrained")], ["No untrained twin ran, so"], "Training"),
+        ([without(BEATS_ALL, "untrained")], ["No untrained twin ran, so", "beats raw pixels"], "Training"),
+        ([without(BEATS_ALL, "untrained") | {"pixels": "worse"}], ["loses to raw pixels (66°)"], "beats"),
         ([BEATS_ALL | {"shuffled": SAME}], ["no sign"], "orientation"),
         ([BEATS_ALL | {"chance": "worse"}], ["no sign"], "credit"),
         ([dict.fromkeys(BEATS_ALL, "untested")], ["A verdict needs at least 10"], "no sign"),
@@ -64,13 +65,21 @@ def test_on_held_out_photos(verdicts, claims, silent):
 @pytest.mark.parametrize(
     ("verdicts", "claim", "silent"),
     [
-        ([BEATS_ALL | {"pixels": "worse"}], "It loses to raw pixels (66°). It beats the same model", "orientation"),
-        ([without(BEATS_ALL, "untrained")], "It beats raw pixels", "untrained"),
-        ([BEATS_ALL, without(BEATS_ALL, "untrained")], "The one that was tested beats the same", "Each beats the same"),
+        (
+            [BEATS_ALL | {"pixels": "worse"}],
+            "loses to raw pixels (66°). The probe beats the same",
+            "orientation",
+        ),
+        ([without(BEATS_ALL, "untrained")], "The probe beats raw pixels", "untrained"),
+        (
+            [BEATS_ALL, without(BEATS_ALL, "untrained")],
+            "The one that was tested beats the same",
+            "Each probe beats the same",
+        ),
         (
             [BEATS_ALL] * 2 + [BEATS_ALL | {"pixels": SAME}],
             "better in 2 and not clearly different in 1",
-            "Each beats raw",
+            "Each probe beats raw",
         ),
         ([dict.fromkeys(BEATS_ALL, "untested")], "Too few frames", "beats"),
     ],

@@ -63,7 +63,7 @@ def _against_controls(cases: pd.DataFrame) -> Iterator[str]:
         tested = cases[cases[f"against_{control}"].isin(list(RELATIONS))]
         counts = tested[f"against_{control}"].value_counts()
         if len(counts) == 1:
-            subject = "It" if len(cases) == 1 else "Each"
+            subject = "The probe" if len(cases) == 1 else "Each probe"
             if len(tested) < len(cases):
                 subject = (
                     "The one that was tested" if len(tested) == 1 else f"Each of the {len(tested)} that were tested"
@@ -107,6 +107,7 @@ def on_photos(cases: pd.DataFrame) -> str:
         )
     if len(twinless):
         sentences.append(f"No untrained twin ran{which(twinless)}, so what training adds was not tested.")
+        sentences += _against_controls(twinless)
     return " ".join(sentences)
 
 
