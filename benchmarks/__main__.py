@@ -23,6 +23,7 @@ BENCHMARKS = {
     "answers": "models",
     "choices": "choices",
     "demo": "demo",
+    "interfaces": "interfaces",
     "gpu": "gpu",
     "growth": "growth",
 }
