@@ -55,7 +55,9 @@ def overview(probes: pd.DataFrame) -> Figure:
                 panel.plot(found.mae.clip(SMALLEST_ERROR), y, linestyle="", **SOURCES[source])
         for chance in scores.chance.round().unique():
             panel.plot([max(chance, SMALLEST_ERROR)] * 2, [row - 0.5, row + 0.5], **CHANCE)
-    panel.set(title=SPLIT_TITLES[split], xlabel=f"{ERROR}, with 95% intervals")
+    panel.set(
+        title=SPLIT_TITLES[split], xlabel=f"{ERROR}, with 95% intervals" if probes.ci_low.notna().any() else ERROR
+    )
     if split == "photo":
         panel.set_xlim(left=0)
         angle_ticks(panel.xaxis)
