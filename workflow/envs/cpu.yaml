@@ -9,7 +9,7 @@ dependencies:
   - numpy >=2
   - pandas >=2.2
   - pillow >=11
-  - pillow-heif >=1
+  - pip
   - psutil >=6
   - pydantic >=2.9
   - pyyaml >=6
@@ -17,3 +17,5 @@ dependencies:
   - scipy >=1.15
   - tabulate >=0.9
   - threadpoolctl >=3.5
+  - pip:
+      - pillow-heif>=1
