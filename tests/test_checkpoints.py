@@ -32,7 +32,7 @@ from tests.test_models import WIDE
 def inspect_in_this_process(monkeypatch):
     from concurrent.futures import ThreadPoolExecutor
 
-    monkeypatch.setattr(checkpoints, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
+    monkeypatch.setattr(checkpoints, "ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
 
 
 def planned_features(folder, model, poolings=("flat",)):

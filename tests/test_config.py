@@ -93,7 +93,7 @@ def plan(tmp_path, monkeypatch):
     from concurrent.futures import ThreadPoolExecutor
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(checkpoints, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
+    monkeypatch.setattr(checkpoints, "ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
 
     def jobs(model, sets=None, **more):
         config = {"models": {"m": model | {"checkpoint": str(model["checkpoint"])}}, "sets": sets or {"s": CAT}}
