@@ -7,7 +7,6 @@ imported, so each environment has its own process, which its first job starts. T
 it lends its output, ends with the fork's status, and takes the fork along if it is killed.
 """
 
-import hashlib
 import json
 import os
 import socket
@@ -15,14 +14,15 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from orientprobe.files import fingerprint
+
 FOLDER_VARIABLE = "ORIENTPROBE_WARM"  # names a private folder, which lasts as long as the run
 STARTED = b"+"
 
 
 def run_in_a_fork(folder: Path, command: list[str]) -> int | None:
     """The job's exit status, or None if it never started."""
-    surroundings = json.dumps([sys.executable, str(Path.cwd()), dict(os.environ)], sort_keys=True)
-    address = str(folder / hashlib.sha256(surroundings.encode()).hexdigest()[:12])
+    address = str(folder / fingerprint([sys.executable, str(Path.cwd()), dict(os.environ)]))
     with suppress(OSError):  # another job was first
         _start_server(address)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
