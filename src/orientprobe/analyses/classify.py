@@ -46,8 +46,8 @@ class Classify(Analysis):
 
     def run(self, embeddings: Embeddings, results: Path) -> Classified:
         angle = on_circle(embeddings.labels.angle)
-        photo, group, names, _ = numbered(embeddings.labels.photo, self.groups)
-        folds = photo_folds(angle, group, self.settings, self.many_photos)
+        numbering = numbered(embeddings.labels.photo, self.groups)
+        folds = photo_folds(angle, numbering.group, self.settings, self.many_photos)
         classes = np.unique(angle).searchsorted(angle)
         scores, tests_every_frame = {}, sum(len(fold.test) for fold in folds) == len(angle)
         for tap in embeddings.taps if tests_every_frame else ():
@@ -55,4 +55,6 @@ class Classify(Analysis):
                 pooling: held_out_scores(embeddings.pooled(tap, pooling), classes, folds, self.seed)
                 for pooling in (self.poolings[-1:] if embeddings.pools_alike(tap) else self.poolings)
             }
-        return Classified(angle=angle, photo=photo, group=group, photo_names=names, scores=scores)
+        return Classified(
+            angle=angle, photo=numbering.photo, group=numbering.group, photo_names=numbering.photo_names, scores=scores
+        )

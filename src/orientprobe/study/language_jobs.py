@@ -30,7 +30,8 @@ class LanguageJobs:
         self.model, self.source = jobs.config.models[place.model], jobs.sources[place]
         labels = self.source.recipe.labels()
         self.angle = on_circle(labels.angle)
-        self.photo, self.group, *_ = numbered(labels.photo, self.source.recipe.groups())
+        numbering = numbered(labels.photo, self.source.recipe.groups())
+        self.photo, self.group = numbering.photo, numbering.group
         self.angles: list[float] = np.unique(self.angle).tolist()
         if len(self.angles) > MAX_OPTIONS:
             raise StudyError(
