@@ -67,7 +67,7 @@ def test_on_held_out_photos(verdicts, claims, silent):
     [
         (
             [BEATS_ALL | {"pixels": "worse"}],
-            "loses to raw pixels (66°). The probe beats the same",
+            "The probe loses to raw pixels (66°). The probe beats the same model",
             "orientation",
         ),
         ([without(BEATS_ALL, "untrained")], "The probe beats raw pixels", "untrained"),

@@ -193,11 +193,12 @@ def test_memory_requests_cover_the_peaks(checkpoint, tmp_path):
     study = Workflow(tmp_path, {"models": {"m": model}, "sets": {"huge": CAT | {"image": "huge.png"}}})
     target = "results/embeddings/_pixels/huge/1.h5"
     requested = int(re.search(r"rule stimuli:\n(?:.*\n)*?.*mem_mb=(\d+)", study.run("-n", target))[1])
-    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"
+    measure = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"
     study.run(target)
     # Again and alone, since a run's jobs are forks of a process that nobody waits for.
     job = [sys.executable, ROOT / "scripts/stimuli.py", study.results, (tmp_path / target).resolve().stem[-20:]]
-    output = subprocess.run([sys.executable, "-c", measure, *job], cwd=tmp_path, capture_output=True)
+    output = subprocess.run([sys.executable, "-c", measure, *job], cwd=tmp_path, capture_output=True, check=True)
+    assert (tmp_path / target).exists()
     assert 500 < int(output.stdout.split()[-1]) / 1000 < requested
 
 
