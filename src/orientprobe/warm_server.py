@@ -6,6 +6,7 @@ import os
 import runpy
 import socket
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from functools import cache
@@ -14,7 +15,10 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from orientprobe.warm import STARTED
+from threadpoolctl import threadpool_limits
+
+from orientprobe.hardware import threads
+from orientprobe.warm import ONE_THREAD, STARTED
 
 IDLE_SECONDS = 60  # after which it ends, even if the run was killed and left its folder
 LONGEST_COMMAND = 2**16
@@ -41,10 +45,10 @@ def _start(client: socket.socket, inherited: list[socket.socket]) -> BaseProcess
     try:
         if not message:
             raise ConnectionResetError
-        command = json.loads(message)
+        command, variables = json.loads(message)
         _import_for(command[0])
         client.send(STARTED)
-        job = get_context("fork").Process(target=_run, args=(command, streams, inherited))
+        job = get_context("fork").Process(target=_run, args=(command, variables, streams, inherited))
         job.start()
         return job
     finally:
@@ -54,18 +58,31 @@ def _start(client: socket.socket, inherited: list[socket.socket]) -> BaseProcess
 
 @cache
 def _import_for(script: str) -> None:
+    gc.disable()  # nearly all that an import makes lasts
     runpy.run_path(script)  # not as __main__, so it only imports
     gc.freeze()  # or each fork's first sweep would copy all this memory
+    gc.enable()
 
 
-def _run(command: list[str], streams: list[int], inherited: list[socket.socket]) -> None:
+def _run(command: list[str], variables: dict[str, str], streams: list[int], inherited: list[socket.socket]) -> None:
     for number, stream in enumerate(streams, start=1):
         os.dup2(stream, number)
         os.close(stream)
     for each in inherited:
         each.close()
+    _take_on(variables)
     sys.argv = command
     runpy.run_path(command[0], run_name="__main__")
+
+
+def _take_on(variables: dict[str, str]) -> None:
+    """Also in the libraries that read them as they were imported."""
+    for name in ONE_THREAD:
+        del os.environ[name]
+    os.environ.update(variables)
+    tempfile.tempdir = None
+    if threads() > 1:
+        threadpool_limits(threads())
 
 
 def _end(client: socket.socket, job: BaseProcess, is_abandoned: bool) -> None:
@@ -78,4 +95,5 @@ def _end(client: socket.socket, job: BaseProcess, is_abandoned: bool) -> None:
 
 
 if __name__ == "__main__":
+    _import_for(sys.argv[2])
     serve(socket.socket(fileno=int(sys.argv[1])))
