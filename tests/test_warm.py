@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from orientprobe.warm import FOLDER_VARIABLE
+from tests.helpers import CAT, Workflow
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere jobs start afresh")
 SCRIPT = """
@@ -21,6 +22,15 @@ if __name__ == "__main__":
     exec(sys.argv[1])
 """
 SLOW = "import os\nruns, IMPORTED = 0, {'by': os.getpid(), 'colour': os.environ.get('COLOUR')}"
+NOTE_IMPORTS_OF_TORCH = """
+import os, sys
+def note(event, arguments):
+    if event == "import" and arguments[0] == "torch":
+        is_server, is_planned = "orientprobe.warm_server" in sys.orig_argv, os.path.exists("results/work/specs")
+        with open("imports.txt", "a") as file:
+            print(f"{is_server=} {is_planned=}", file=file)
+sys.addaudithook(note)
+"""
 
 
 class Jobs:
@@ -66,6 +76,28 @@ def test_jobs_share_their_imports_and_nothing_that_they_change(jobs):
 
 def test_an_import_sees_the_jobs_own_environment(jobs):
     assert [jobs.run(COLOUR=colour)["colour"] for colour in ("red", "blue", "red")] == ["red", "blue", "red"]
+
+
+def test_jobs_with_other_cores_and_scratch_folders_share_a_server_and_get_their_own(jobs, tmp_path):
+    jobs.module.write_text(f"{SLOW}\nimport numpy, tempfile, threadpoolctl\ntempfile.gettempdir()")
+    tell = "print(slow.threadpoolctl.threadpool_info()[0]['num_threads'], slow.tempfile.gettempdir(), file=sys.stderr)"
+    servers = set()
+    for number, cores in enumerate((1, min(2, len(os.sched_getaffinity(0))), 1)):
+        (scratch := tmp_path / str(number)).mkdir()
+        done = jobs.run(tell, OMP_NUM_THREADS=str(cores), OPENBLAS_NUM_THREADS=str(cores), TMPDIR=str(scratch))
+        assert done["errors"] == f"{cores} {scratch}\n"
+        servers.add(done["by"])
+    assert len(servers) == 1
+
+
+def test_a_first_runs_model_jobs_import_torch_once_and_before_they_are_planned(checkpoint, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(NOTE_IMPORTS_OF_TORCH)
+    model = {"checkpoint": str(checkpoint("siglip"))}
+    study = Workflow(tmp_path / "study", {"device": "cpu", "models": {"m": model}, "sets": {"s": CAT}})
+    study.run("--until", "extract", env={"PYTHONPATH": str(tmp_path)})
+    assert len(study.model_files()) == 2
+    imports = sorted((study.folder / "imports.txt").read_text().splitlines())
+    assert imports == ["is_server=False is_planned=False", "is_server=True is_planned=False"]
 
 
 @pytest.mark.parametrize(

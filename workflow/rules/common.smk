@@ -28,6 +28,7 @@ from snakemake.settings.types import DeploymentMethod
 PIPELINE_FOLDER = Path(str(workflow.current_basedir)).parents[1]
 LONGEST_LISTING, SHORT_LISTING = 200, 20  # jobs in a dry run: a study with more than the first lists the second
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+OFFLINE = {"HF_HUB_OFFLINE": "1"}
 SPEC_KINDS = {kind.rule: kind for kind in (*model_specs.ALL, *language_specs.ALL, *all_analyses().values(), Summary)}
 
 
@@ -102,15 +103,15 @@ def this_run():
     digest = fingerprint([USES_CONDA, *map(file_digest, definitions)])
     forced = workflow.dag_settings.forceall or workflow.dag_settings.forcetargets or forces_a_borrower()
     all_cores = workflow.resource_settings.cores or 1
-    run = Run(study, Invocation(results_folder(), folders, real, cluster, all_cores, digest, forced))
+    if real and not cluster:
+        atexit.register((sockets := TemporaryDirectory(prefix="orientprobe-")).cleanup)
+        os.environ[warm.FOLDER_VARIABLE] = sockets.name
+    run = Run(study, Invocation(results_folder(), folders, real, cluster, all_cores, digest, forced), warm_up)
 
     # For the profile, and for jobs on a cluster, which read this file again.
     os.environ.update({"ORIENTPROBE_GPU": str(run.machine.gpu), study_variable(): run.summary.key})
     if cluster and real:
         slurm.stand_between(results_folder() / "work")
-    if real and not cluster:
-        atexit.register((sockets := TemporaryDirectory(prefix="orientprobe-")).cleanup)
-        os.environ[warm.FOLDER_VARIABLE] = sockets.name
     if not cluster:  # jobs share this machine's memory and one GPU, unless --resources says otherwise
         for name, amount in {"mem_mb": int(run.machine.memory_mb), "gpu": 1}.items():
             if name not in workflow.resource_settings.resources:
@@ -122,6 +123,12 @@ def this_run():
     elif real:
         atexit.register(print_findings, results_folder().absolute(), run.summary.path)
     return run
+
+
+def warm_up(machine):
+    """A spare core does the model jobs' imports while checkpoints are inspected."""
+    if can_fork(machine.gpu) and warm.FOLDER_VARIABLE in os.environ and not (machine.cluster or USES_CONDA):
+        warm.server_for(str(script_path("extract")), os.environ | OFFLINE)
 
 
 def forces_a_borrower():
@@ -259,19 +266,24 @@ def python():
     return ["env", f"PYTHONPATH={link.parent}", "python"]
 
 
+def script_path(name):
+    return PIPELINE_FOLDER / "scripts" / f"{name}.py"
+
+
 def script(name, offline=False):
     def command(wildcards, threads):
-        arguments = [PIPELINE_FOLDER / "scripts" / f"{name}.py", results_folder(), spec(wildcards).key]
-        environment = ["env", "HF_HUB_OFFLINE=1"] if offline else []
-        launcher = ["-P", "-m", warm.__name__] if starts_warm(wildcards) else []
+        arguments = [script_path(name), results_folder(), spec(wildcards).key]
+        environment = ["env", *map("=".join, OFFLINE.items())] if offline else []
+        starts_warm = not on_a_cluster() and can_fork(spec(wildcards).cost.gpu)
+        launcher = ["-P", "-m", warm.__name__] if starts_warm else []
         return shlex.join([*environment, *python(), *launcher, *map(str, arguments)])
 
     return command
 
 
-def starts_warm(wildcards):
+def can_fork(uses_a_gpu):
     """Forking is unsafe on macOS, and once an import has woken CUDA."""
-    return sys.platform == "linux" and not on_a_cluster() and not spec(wildcards).cost.gpu
+    return sys.platform == "linux" and not uses_a_gpu
 
 
 def on_a_cluster():
@@ -279,7 +291,7 @@ def on_a_cluster():
 
 
 def check_command(wildcards, threads):
-    return shlex.join([*python(), str(PIPELINE_FOLDER / "scripts" / "check.py"), str(results_folder())])
+    return shlex.join([*python(), str(script_path("check")), str(results_folder())])
 
 
 def dry_run_command(wildcards, threads):

@@ -1,7 +1,7 @@
 """What one call of Snakemake makes of a study: its specs, with results/ made ready for them."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -46,20 +46,21 @@ class Invocation:
 
 
 class Run:
-    def __init__(self, config: Study, invocation: Invocation) -> None:
+    def __init__(self, config: Study, invocation: Invocation, warm_up: Callable[[Machine], None]) -> None:
+        """`warm_up` is called, before the plan is made, if model jobs are likely to follow."""
         self.invocation, self.results = invocation, invocation.results
         with waiting("Checking the pictures"):
             self.study = study = SurveyedStudy(config, invocation.folders, self.results)
         if study.missing and invocation.real:
             raise StudyError(study.missing_message())
+        self.machine, self.dtypes = self._machine_and_dtypes()
         with waiting("Checking the checkpoints"):
-            study.inspect_models(offline=not invocation.real)
+            study.inspect_models(offline=not invocation.real, meanwhile=lambda: warm_up(self.machine))
         with waiting("Planning the jobs"):
             self._prepare()
 
     def _prepare(self) -> None:
         config, invocation = self.study.config, self.invocation
-        self.machine, self.dtypes = self._machine_and_dtypes()
         self.jobs = self._plan()
         if released.take_over(self.jobs, self.results):
             self.jobs = self._plan()
