@@ -104,6 +104,7 @@ def this_run():
     forced = workflow.dag_settings.forceall or workflow.dag_settings.forcetargets or forces_a_borrower()
     all_cores = workflow.resource_settings.cores or 1
     if real and not cluster:
+        lift_the_default_rate_limit()
         atexit.register((sockets := TemporaryDirectory(prefix="orientprobe-")).cleanup)
         os.environ[warm.FOLDER_VARIABLE] = sockets.name
     run = Run(study, Invocation(results_folder(), folders, real, cluster, all_cores, digest, forced), warm_up)
@@ -123,6 +124,13 @@ def this_run():
     elif real:
         atexit.register(print_findings, results_folder().absolute(), run.summary.path)
     return run
+
+
+def lift_the_default_rate_limit():
+    """Under a limit, each job that ends makes Snakemake go through all waiting jobs once more every second."""
+    limit = workflow.scheduling_settings.max_jobs_per_timespan
+    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
+        workflow.scheduling_settings.max_jobs_per_timespan = None
 
 
 def warm_up(machine):
