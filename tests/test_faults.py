@@ -5,6 +5,7 @@ import os
 import random
 import resource
 import shutil
+import signal
 import subprocess
 import time
 
@@ -20,8 +21,8 @@ from tests.test_models import run_extract
 SUMMARY_FILES = ("tables/*", "report.html")
 
 
-def start(study, *options):
-    return psutil.Popen(study.command(*options), cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+def start(study, *options, **more):
+    return psutil.Popen(study.command(*options), cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **more)
 
 
 def wait_for(run, rule):
@@ -35,29 +36,17 @@ def wait_for(run, rule):
     return None
 
 
-def kill_all(run):
-    with contextlib.suppress(psutil.Error):
-        run.suspend()
-        for process in [*run.children(recursive=True), run]:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-    run.wait()
-
-
 def test_kills_in_every_stage_change_nothing_and_lose_nothing(finished, study):
     study.forget("embeddings/*/turntable/*", "work/*/*/turntable/*", "answers/*/*/*", *SUMMARY_FILES)
     study.forget("work/transfer/*/*/*", "work/directions/*/*/*", "work/steering/*/*/*")
-    delays, kept, killed = random.Random(0), {}, []
-    seconds = {"stimuli": 0.5, "extract": 6, "probe": 0.5, "substitute": 0.5, "transfer": 0.5, "directions": 0.5}
-    for rule, most in (seconds | {"ask": 6, "steer": 6, "tables": 2, "report": 5}).items():
-        # One stage's outputs at a time, so that each stage is sure to be running when it is killed.
-        if wait_for(run := start(study, "--until", rule), rule):
-            time.sleep(delays.uniform(0.3 * most, most))
-            kill_all(run)
-            killed.append(rule)
+    delays, kept = random.Random(0), {}
+    seconds = {"stimuli": 0.1, "extract": 0.6, "probe": 0.1, "substitute": 0.1, "transfer": 0.1, "directions": 0.1}
+    for rule, most in (seconds | {"ask": 1.5, "steer": 1.5, "tables": 2, "report": 5}).items():
+        kill = {"KILL_RULE": rule, "KILL_SECONDS": str(delays.uniform(0.3 * most, most))}
+        environment = os.environ | kill | {"PYTHONPATH": str(ROOT / "tests/kill_in_a_job")}
+        assert start(study, "--until", rule, env=environment, start_new_session=True).wait() == -signal.SIGKILL, rule
         shutil.rmtree(study.folder / ".snakemake/locks", ignore_errors=True)  # as --unlock would
         kept = study.model_files() | kept
-    assert len(killed) >= 8
     study.run()
     assert study.tables() == finished.tables()
     assert study.model_files().items() >= kept.items()
