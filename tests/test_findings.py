@@ -53,6 +53,8 @@ def without(verdicts, control):
             ["orientation for m0 and m2.", "credit for m0:", "No untrained twin ran for m2"],
             "not shown",
         ),
+        ([BEATS_ALL, without(BEATS_ALL, "untrained") | {"pixels": "worse"}], ["That probe loses to raw"], "The probe"),
+        ([BEATS_ALL] + [without(BEATS_ALL, "untrained")] * 2, ["for m1 and m2", "Each of those beats"], "Each probe"),
         ([BEATS_ALL] * 5 + [BEATS_ALL | {"pixels": SAME}], ["over 6 models", "5 of the 6", "matter for m5"], "twin"),
     ],
 )

@@ -58,12 +58,14 @@ def _errors(cases: pd.DataFrame) -> str:
     return f"{degrees(cases.mae)} over {cases.model.nunique()} models"
 
 
-def _against_controls(cases: pd.DataFrame) -> Iterator[str]:
+def _against_controls(cases: pd.DataFrame, just_named: bool = False) -> Iterator[str]:
+    """`just_named` is for some of the probes, which the sentence before has named."""
+    one, each, all_of = ("That probe", "Each of those", "those") if just_named else ("The probe", "Each probe", "the")
     for control, name in CONTROLS.items():
         tested = cases[cases[f"against_{control}"].isin(list(RELATIONS))]
         counts = tested[f"against_{control}"].value_counts()
         if len(counts) == 1:
-            subject = "The probe" if len(cases) == 1 else "Each probe"
+            subject = one if len(cases) == 1 else each
             if len(tested) < len(cases):
                 subject = (
                     "The one that was tested" if len(tested) == 1 else f"Each of the {len(tested)} that were tested"
@@ -72,7 +74,7 @@ def _against_controls(cases: pd.DataFrame) -> Iterator[str]:
         elif len(counts):
             words = {"better": "better", "indistinguishable": "not clearly different", "worse": "worse"}
             tally = listed([f"{words[verdict]} in {count}" for verdict, count in counts.items()])
-            yield f"Against {name} ({degrees(tested[control])}), the {len(tested)} probes are {tally}."
+            yield f"Against {name} ({degrees(tested[control])}), {all_of} {len(tested)} probes are {tally}."
 
 
 def on_photos(cases: pd.DataFrame) -> str:
@@ -107,7 +109,7 @@ def on_photos(cases: pd.DataFrame) -> str:
         )
     if len(twinless):
         sentences.append(f"No untrained twin ran{which(twinless)}, so what training adds was not tested.")
-        sentences += _against_controls(twinless)
+        sentences += _against_controls(twinless, just_named=len(twinless) < len(cases))
     return " ".join(sentences)
 
 
