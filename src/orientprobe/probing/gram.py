@@ -14,11 +14,7 @@ from orientprobe.storage.features import CHUNK_COLUMNS, as_floats, read_stored
 Result = TypeVar("Result")
 Blocks = Iterator[tuple[slice, np.ndarray]]
 MANY_FRAMES = 1024  # above this a Gram matrix is too large to keep one for each thread
-
-
-def block_width(frames: int) -> int:
-    """Narrow enough to stay in the processor's cache, unless the Gram matrix itself cannot."""
-    return 512 if frames <= 256 else 1024 if frames <= MANY_FRAMES else 2048
+BLOCK_COLUMNS = 2048  # near the processor's cache, yet wide enough that threads seldom wait for Python
 
 
 def workers(frames: int) -> int:
@@ -31,15 +27,15 @@ def scan(features: Any, consume: Callable[[Blocks], Result]) -> list[Result]:
     chunks = getattr(features, "chunks", None)
     # Whole chunks are the cheapest read; other layouts pay for each row, so they get wider reads.
     slab = CHUNK_COLUMNS if chunks and CHUNK_COLUMNS % chunks[1] == 0 else max(1, 1024 // frames) * CHUNK_COLUMNS
-    starts, width = range(0, columns, slab), block_width(frames)
+    starts = range(0, columns, slab)
     count = min(workers(frames), len(starts))
 
     def blocks(worker: int) -> Blocks:
         own = starts[worker::count]
         for start in own if worker else counted(own, "blocks of features", len(own)):
             stored = read_stored(features, columns=slice(start, start + slab))
-            for offset in range(0, stored.shape[1], width):
-                block = stored[:, offset : offset + width]
+            for offset in range(0, stored.shape[1], BLOCK_COLUMNS):
+                block = stored[:, offset : offset + BLOCK_COLUMNS]
                 yield slice(start + offset, start + offset + block.shape[1]), block
 
     if count == 1:

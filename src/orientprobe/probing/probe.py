@@ -10,7 +10,7 @@ from orientprobe.angles import from_plane, to_plane, wrap
 from orientprobe.config import solves_in_primal
 from orientprobe.errors import StudyError
 from orientprobe.probing.fitted import Probe, Solved, Weights
-from orientprobe.probing.gram import Blocks, Standardiser, block_width, gram_matrices, scan, workers
+from orientprobe.probing.gram import BLOCK_COLUMNS, Blocks, Standardiser, gram_matrices, scan, workers
 from orientprobe.probing.primal import fit_primal
 from orientprobe.probing.ridge import Ridge
 from orientprobe.probing.splits import Fold
@@ -44,8 +44,8 @@ def _fit_dual(features: Any, angles: np.ndarray, folds: Sequence[Fold], shuffles
     probes: dict[int, Probe] = {}
     for precision in precisions:
         waiting = [index for index in range(len(folds)) if index not in probes]
-        # Rounding errors average out over the blocks. On real features this is 1.5 times what they come to.
-        single_rounding = 1.5 * np.finfo(np.float32).eps / np.sqrt(columns / block_width(frames))
+        # Rounding errors average out over the blocks. For SigLIP this is about twice what they come to.
+        single_rounding = 1.5 * np.finfo(np.float32).eps / np.sqrt(columns / BLOCK_COLUMNS)
         rounding = single_rounding if precision is np.float32 else 0
         for start in range(0, len(waiting), at_once):
             batch = waiting[start : start + at_once]
