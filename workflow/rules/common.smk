@@ -29,6 +29,8 @@ PIPELINE_FOLDER = Path(str(workflow.current_basedir)).parents[1]
 LONGEST_LISTING, SHORT_LISTING = 200, 20  # jobs in a dry run: a study with more than the first lists the second
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 OFFLINE = {"HF_HUB_OFFLINE": "1"}
+# Or glibc gives each batch's memory back to the system, and an encoder on a CPU spends a tenth of its time on that.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 SPEC_KINDS = {kind.rule: kind for kind in (*model_specs.ALL, *language_specs.ALL, *all_analyses().values(), Summary)}
 
 
@@ -103,6 +105,7 @@ def this_run():
     digest = fingerprint([USES_CONDA, *map(file_digest, definitions)])
     forced = workflow.dag_settings.forceall or workflow.dag_settings.forcetargets or forces_a_borrower()
     all_cores = workflow.resource_settings.cores or 1
+    os.environ.update(KEEP_FREED_MEMORY | dict(os.environ))
     if real and not cluster:
         lift_the_default_rate_limit()
         atexit.register((sockets := TemporaryDirectory(prefix="orientprobe-")).cleanup)
