@@ -87,7 +87,8 @@ class FinishedStudy:
             if source != "pixels" and pooling not in (None, *poolings):
                 raise StudyError(f"{place.stem} has no pooling '{pooling}'. Choose from: {', '.join(poolings)}.")
             frames = pd.DataFrame(asdict(stored.labels))
-            frames["group"] = frames.photo.map(self._groups(set, place.scale)).fillna(frames.photo)
+            groups = self._groups(set, place.scale)
+            frames["group"] = [groups.get(photo, photo) for photo in frames.photo]
             return FrameFeatures(stored.pooled(tap, pooling or main_pooling(poolings))[:], frames)
 
     def _groups(self, name: str, scale: str) -> dict[str, str]:
