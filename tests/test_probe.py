@@ -16,6 +16,7 @@ from orientprobe.angles import wrap
 from orientprobe.errors import StudyError
 from orientprobe.probing import probe as probe_module
 from orientprobe.probing.controls import chance_errors, nearest_frame
+from orientprobe.probing.gram import gram_matrices
 from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.probing.ridge import ALPHAS
 from orientprobe.probing.splits import all_folds, arc_folds, photo_folds, random_fold, random_test_rows
@@ -202,6 +203,22 @@ def test_weights_reproduce_the_predictions():
     features = smooth_features(HALF, 9000) + 100
     probe = fit_folds(features, HALF, all_folds(HALF, labels(HALF).photo, Probe())[:1])[0]
     np.testing.assert_allclose(primal_weights(features, probe).read(features)[probe.fold.test], probe.points, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(("precision", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])
+def test_each_of_many_folds_gets_scikit_learns_products(seed, precision, tolerance):
+    random = np.random.default_rng(seed)
+    frames, width = random.integers(12, 90), random.integers(10, 6000)
+    features = random.normal(50, 10.0 ** random.uniform(-1, 3, width), (frames, width)).astype(np.float32)
+    features[1:, random.random(width) < random.random()] = 7  # these vary only in folds that train on the first row
+    trains = [np.sort(random.permutation(frames)[: frames * 3 // 4]) for _ in range(1 + 2 * seed)]
+    for train, found in zip(trains, gram_matrices(features, trains, precision), strict=True):
+        scaled = StandardScaler().fit(features[train].astype(float)).transform(features.astype(float))
+        scaled = scaled[:, np.ptp(features[train], axis=0) > 0]
+        centring = np.eye(frames) - np.isin(np.arange(frames), train) / len(train)
+        expected = scaled @ scaled.T
+        assert np.abs(centring @ found @ centring.T - expected).max() < tolerance * expected.max()
 
 
 def test_the_default_splits_read_the_features_once(monkeypatch):

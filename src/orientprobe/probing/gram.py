@@ -14,6 +14,7 @@ from orientprobe.storage.features import CHUNK_COLUMNS, as_floats, read_stored
 Result = TypeVar("Result")
 Blocks = Iterator[tuple[slice, np.ndarray]]
 MANY_FRAMES = 1024  # above this a Gram matrix is too large to keep one for each thread
+FOLDS_WORTH_STACKING, STACKED_ROWS = 4, 20
 BLOCK_COLUMNS = 2048  # near the processor's cache, yet wide enough that threads seldom wait for Python
 
 
@@ -64,8 +65,8 @@ class Standardiser:
             self.by_origin.append((origin, folds, averaging[folds]))
             member[folds] = False
 
-    def __call__(self, stored: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Yield each fold in which a column varies, the shifted block, and 1 / deviation (0 if constant)."""
+    def __call__(self, stored: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield folds, their shifted block, and for each 1 / deviation (0 if constant). None if no column varies."""
         for origin, folds, averaging in self.by_origin:
             # Worked on in place, since each further copy of a block pushes it out of the cache.
             block = as_floats(stored)
@@ -77,9 +78,8 @@ class Standardiser:
                 raise FloatingPointError
             # scikit-learn's rule: a spread at the level of float64's rounding is no spread.
             varies = variance > np.square(len(block) * np.finfo(float).eps * first)
-            inverse = varies / np.sqrt(np.where(varies, variance, 1))
-            for index in np.flatnonzero(varies.any(axis=1)):
-                yield int(folds[index]), shifted, inverse[index]
+            if varies.any():
+                yield folds, shifted, varies / np.sqrt(np.where(varies, variance, 1))
 
 
 def gram_matrices(features: Any, trains: Sequence[np.ndarray], precision: type) -> np.ndarray:
@@ -91,17 +91,35 @@ def gram_matrices(features: Any, trains: Sequence[np.ndarray], precision: type) 
         grams = np.zeros((len(trains), frames, frames))
         with np.errstate(over="ignore", invalid="ignore"):
             for _, stored in blocks:
-                for fold, shifted, scale in standardise(stored):
-                    scaled = np.multiply(shifted, scale, out=shifted if len(trains) == 1 else None)
-                    if np.count_nonzero(varies := scale > 0) < len(scale) / 2:
-                        scaled = scaled.compress(varies, axis=1)
-                    grams[fold] += scaled @ scaled.T
+                for folds, shifted, scales in standardise(stored):
+                    _add_products(grams, folds, shifted, scales)
         return grams
 
     total, *others = scan(features, accumulate)
     for other in others:
         total += other
+    if frames <= MANY_FRAMES:
+        for gram in total:
+            np.copyto(gram, gram.T, where=~np.tri(frames, dtype=bool))
     return total
+
+
+def _add_products(grams: np.ndarray, folds: np.ndarray, shifted: np.ndarray, scales: np.ndarray) -> None:
+    """Up to MANY_FRAMES, only the lower triangles are sure to be filled."""
+    frames, width = shifted.shape
+    if np.count_nonzero(varies := scales.any(axis=0)) < width / 2:
+        shifted, scales = shifted.compress(varies, axis=1), scales.compress(varies, axis=1)
+    if len(folds) < FOLDS_WORTH_STACKING or frames > MANY_FRAMES:
+        for fold, scale in zip(folds, scales, strict=True):
+            scaled = np.multiply(shifted, scale, out=shifted if len(folds) == 1 else None)
+            grams[fold] += scaled @ scaled.T
+        return
+    # BLAS is slow on so few frames. A few rows of every fold at once make a product of a size that it is quick at.
+    weights = np.square(scales)[:, None]
+    for start in range(0, frames, STACKED_ROWS):
+        end = min(start + STACKED_ROWS, frames)
+        stacked = (weights * shifted[start:end]).reshape(-1, shifted.shape[1])
+        grams[folds, start:end, :end] += (stacked @ shifted[:end].T).reshape(len(folds), -1, end)
 
 
 def select_columns(features: Any, chosen: np.ndarray) -> np.ndarray:

@@ -108,7 +108,7 @@ def primal_weights(features: Any, probe: Solved) -> Weights:
 
     def fill(blocks: Blocks) -> None:
         for columns, stored in blocks:
-            for _, shifted, scale in standardise(stored):
+            for _, shifted, (scale,) in standardise(stored):
                 cos, sin, offset = by_row @ shifted  # the dual weights sum to zero, so the shift drops out
                 weights.standardised[columns] = (cos + 1j * sin) * scale
                 weights.scale[columns] = scale
