@@ -7,7 +7,12 @@ from typing import Any
 import torch
 from accelerate import init_empty_weights
 from torch import nn
-from transformers import AutoConfig, BitsAndBytesConfig, logging
+from transformers import (
+    AutoConfig,
+    BitsAndBytesConfig,
+    GenerationMixin,  # noqa: F401  Loading any model imports it. Here, a warm server does that once for all jobs.
+    logging,
+)
 
 from orientprobe.errors import StudyError
 from orientprobe.models.device import GpuFull, if_it_fits
