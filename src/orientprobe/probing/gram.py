@@ -73,6 +73,8 @@ class Standardiser:
             block = block.astype(np.promote_types(block.dtype, self.precision), copy=block is stored)
             first = block[origin].copy()
             shifted = np.subtract(block, first, out=block).astype(self.precision, copy=False)
+            if not (shifted[0].any() or shifted[-1].any() or shifted.any()):  # such as a reference's tokens
+                return
             variance = averaging @ np.square(shifted) - np.square(averaging @ shifted)
             if not np.isfinite(variance).all():
                 raise FloatingPointError
