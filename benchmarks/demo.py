@@ -30,7 +30,9 @@ def _seconds_outside(checkout: Path, study: Path) -> float:
 
 
 def demo(folder: Path) -> None:
-    """Run `make demo` first, so that neither side downloads."""
+    # So that neither side downloads, or is the first to read torch from the disk.
+    fetch = [sys.executable, "-m", "snakemake", "--until", "download", "--directory", str(folder / "weights")]
+    subprocess.run(fetch, cwd=ROOT, check=True, capture_output=True)
     subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, release := folder / "release"], check=True)
     subprocess.run(["git", "checkout", "--quiet", RELEASE], cwd=release, check=True)
     ratio = _seconds_outside(release, folder / "released") / _seconds_outside(ROOT, folder / "current")
