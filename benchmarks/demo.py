@@ -15,11 +15,11 @@ from tests.helpers import ROOT
 RELEASE = "c998047"
 
 
-def _seconds_outside(checkout: Path, study: Path) -> float:
+def _seconds_outside(checkout: Path, study: Path, *options: str) -> float:
     passes = study.with_suffix(".txt")
     paths = os.pathsep.join([str(ROOT / "benchmarks/timed_passes"), str(checkout / "src")])
     environment = os.environ | {"PYTHONPATH": paths, "PASSES_FILE": str(passes), "PYTHONDONTWRITEBYTECODE": ""}
-    command = [sys.executable, "-m", "snakemake", "--directory", str(study)]
+    command = [sys.executable, "-m", "snakemake", "--directory", str(study), *options]
     subprocess.run([*command, "--dry-run"], cwd=checkout, env=environment, check=True, capture_output=True)
     start = time.perf_counter()
     subprocess.run(command, cwd=checkout, env=environment, check=True, capture_output=True)
@@ -35,5 +35,8 @@ def demo(folder: Path) -> None:
     subprocess.run(fetch, cwd=ROOT, check=True, capture_output=True)
     subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, release := folder / "release"], check=True)
     subprocess.run(["git", "checkout", "--quiet", RELEASE], cwd=release, check=True)
-    ratio = _seconds_outside(release, folder / "released") / _seconds_outside(ROOT, folder / "current")
-    print(f"The demo outside its encoders, beside 0.1.0: {ratio:.2f}× as fast (target 2×)")
+    released = _seconds_outside(release, folder / "released")
+    same_study = _seconds_outside(ROOT, folder / "same-study", "--configfile", str(release / "config/config.yaml"))
+    todays = _seconds_outside(ROOT, folder / "current")
+    print(f"The demo of 0.1.0 outside its encoders: {released / same_study:.2f}× as fast as in 0.1.0 (target 2×)")
+    print(f"Today's larger demo, beside that: {released / todays:.2f}× as fast")
