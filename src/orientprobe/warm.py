@@ -12,7 +12,7 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,8 +25,8 @@ OWN_VARIABLE = re.compile(r"\w+_(NUM|MAXIMUM)_THREADS|TE?MP(DIR)?|_|SHLVL|(OLD)?
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # a fork would not inherit the others
 
 
-def server_for(script: str, environment: Mapping[str, str]) -> str:
-    """Its address. Starts it if need be, and does not wait for its imports."""
+def server_for(scripts: Sequence[str], environment: Mapping[str, str]) -> str:
+    """Its address. Starts it if need be, and does not wait for it to import these scripts."""
     shared = {name: value for name, value in environment.items() if not OWN_VARIABLE.fullmatch(name)}
     address = str(Path(environment[FOLDER_VARIABLE], fingerprint([sys.executable, str(Path.cwd()), shared])))
     with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
@@ -35,14 +35,14 @@ def server_for(script: str, environment: Mapping[str, str]) -> str:
         listener.set_inheritable(True)
         # With none of this job's output, whose end Snakemake waits for.
         silenced = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
-        server = [sys.executable, "-P", "-m", "orientprobe.warm_server", str(listener.fileno()), script]
+        server = [sys.executable, "-P", "-m", "orientprobe.warm_server", str(listener.fileno()), *scripts]
         os.posix_spawn(sys.executable, server, shared | ONE_THREAD, file_actions=silenced)
     return address
 
 
 def run_in_a_fork(command: list[str]) -> int | None:
     """The job's exit status, or None if it never started."""
-    address = server_for(command[0], os.environ)
+    address = server_for(command[:1], os.environ)
     own = {name: value for name, value in os.environ.items() if OWN_VARIABLE.fullmatch(name)}
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
         try:

@@ -95,5 +95,6 @@ def _end(client: socket.socket, job: BaseProcess, is_abandoned: bool) -> None:
 
 
 if __name__ == "__main__":
-    _import_for(sys.argv[2])
+    for expected in sys.argv[2:]:
+        _import_for(expected)
     serve(socket.socket(fileno=int(sys.argv[1])))

@@ -137,9 +137,9 @@ def lift_the_default_rate_limit():
 
 
 def warm_up(machine):
-    """A spare core does the model jobs' imports while checkpoints are inspected."""
+    """While checkpoints are inspected, a spare core does the imports that all other cores would wait for later."""
     if can_fork(machine.gpu) and warm.FOLDER_VARIABLE in os.environ and not (machine.cluster or USES_CONDA):
-        warm.server_for(str(script_path("extract")), os.environ | OFFLINE)
+        warm.server_for([str(script_path(name)) for name in ("extract", "tables", "report")], os.environ | OFFLINE)
 
 
 def forces_a_borrower():

@@ -33,7 +33,7 @@ rule tables:
     resources:
         **CPU_JOB,
     params:
-        script=script("tables"),
+        script=script("tables", offline=True),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
 
@@ -61,6 +61,6 @@ rule report:
     resources:
         **CPU_JOB,
     params:
-        script=script("report"),
+        script=script("report", offline=True),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
