@@ -66,7 +66,7 @@ class Standardiser:
             member[folds] = False
 
     def __call__(self, stored: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Yield folds, their shifted block, and for each 1 / deviation (0 if constant). None if no column varies."""
+        """Yield folds, their shifted block, and for each 1 / deviation (0 if constant), where a column varies."""
         for origin, folds, averaging in self.by_origin:
             # Worked on in place, since each further copy of a block pushes it out of the cache.
             block = as_floats(stored)
