@@ -10,6 +10,7 @@ import h5py
 import pytest
 from PIL import Image
 
+from orientprobe.job import KEEP_FREED_MEMORY
 from tests.checkpoints import LANGUAGE_SHARD, build
 from tests.helpers import CAT, ROOT, SUMMARIES, Workflow, on_gpu
 
@@ -197,7 +198,8 @@ def test_memory_requests_cover_the_peaks(checkpoint, tmp_path):
     study.run(target)
     # Again and alone, since a run's jobs are forks of a process that nobody waits for.
     job = [sys.executable, ROOT / "scripts/stimuli.py", study.results, (tmp_path / target).resolve().stem[-20:]]
-    output = subprocess.run([sys.executable, "-c", measure, *job], cwd=tmp_path, capture_output=True, check=True)
+    as_in_a_run = {"cwd": tmp_path, "env": KEEP_FREED_MEMORY | dict(os.environ)}
+    output = subprocess.run([sys.executable, "-c", measure, *job], **as_in_a_run, capture_output=True, check=True)
     assert (tmp_path / target).exists()
     assert 500 < int(output.stdout.split()[-1]) / 1000 < requested
 

@@ -14,6 +14,8 @@ from orientprobe.progress import waiting
 from orientprobe.specs import Spec
 
 SomeSpec = TypeVar("SomeSpec", bound=Spec)
+# Or glibc gives each batch's memory back to the system, and an encoder on a CPU spends a tenth of its time on that.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 def spec_path(results: Path, key: str) -> Path:

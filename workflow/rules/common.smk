@@ -17,7 +17,7 @@ from orientprobe.costs import shares_a_submission
 from orientprobe.errors import StudyError
 from orientprobe.files import file_digest, fingerprint
 from orientprobe.gather import TABLES
-from orientprobe.job import load_spec
+from orientprobe.job import KEEP_FREED_MEMORY, load_spec
 from orientprobe.specs import Cost
 from orientprobe.study.config_size import refuse_huge
 from orientprobe.summary import Summary
@@ -29,8 +29,6 @@ PIPELINE_FOLDER = Path(str(workflow.current_basedir)).parents[1]
 LONGEST_LISTING, SHORT_LISTING = 200, 20  # jobs in a dry run: a study with more than the first lists the second
 USES_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 OFFLINE = {"HF_HUB_OFFLINE": "1"}
-# Or glibc gives each batch's memory back to the system, and an encoder on a CPU spends a tenth of its time on that.
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 SPEC_KINDS = {kind.rule: kind for kind in (*model_specs.ALL, *language_specs.ALL, *all_analyses().values(), Summary)}
 
 
