@@ -3,7 +3,7 @@
     python -m orientprobe.warm SCRIPT ARGUMENT...
 
 Importing takes a model job seconds, and is most of a small analysis. Libraries read the environment as they are
-imported, so each environment has its own process, which its first job starts. This command stands in for the fork:
+imported, so each environment has its own process, started when first needed. This command stands in for the fork:
 it lends its output, ends with the fork's status, and takes the fork along if it is killed.
 """
 
@@ -22,7 +22,7 @@ FOLDER_VARIABLE = "ORIENTPROBE_WARM"  # names a private folder, which lasts as l
 STARTED = b"+"
 # What Snakemake, its shell and our rules set anew for a job. These reach the fork, and call for no other server.
 OWN_VARIABLE = re.compile(r"\w+_(NUM|MAXIMUM)_THREADS|TE?MP(DIR)?|_|SHLVL|(OLD)?PWD|ORIENTPROBE_\w+")
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # a fork would not inherit the others
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # for the server, since no thread survives a fork
 
 
 def server_for(scripts: Sequence[str], environment: Mapping[str, str]) -> str:

@@ -73,7 +73,8 @@ class Standardiser:
             block = block.astype(np.promote_types(block.dtype, self.precision), copy=block is stored)
             first = block[origin].copy()
             shifted = np.subtract(block, first, out=block).astype(self.precision, copy=False)
-            if not (shifted[0].any() or shifted[-1].any() or shifted.any()):  # such as a reference's tokens
+            # A reference's tokens never vary. Most other blocks show that they do in two rows, without a scan.
+            if not (shifted[0].any() or shifted[-1].any() or shifted.any()):
                 return
             variance = averaging @ np.square(shifted) - np.square(averaging @ shifted)
             if not np.isfinite(variance).all():
