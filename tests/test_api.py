@@ -121,3 +121,44 @@ def test_radians_do_not_pass_for_degrees():
     converted = orientprobe.fit_probe(features, np.radians(ANGLES), unit="radians")
     assert converted.errors == pytest.approx(orientprobe.fit_probe(features, ANGLES).errors)
     assert orientprobe.fit_probe(features, ANGLES / 100, unit="degrees").predicted.max() < 4
+
+
+@pytest.mark.parametrize("classes", [range(2), range(6), range(1, 9), range(72), (-1, 0, 1), (0, 2, 4, 6)])
+def test_class_numbers_do_not_pass_for_degrees(classes):
+    labels = np.tile(classes, 12)
+    noise = np.random.default_rng(0).standard_normal((len(labels), 8))
+    photos = np.repeat(np.arange(12), len(classes))
+    for call in (lambda: orientprobe.fit_probe(noise, labels), lambda: orientprobe.evaluate(noise, labels, photos)):
+        with pytest.raises(StudyError, match=r"and so may .*unit=60"):
+            call()
+    stepped, plain = (orientprobe.evaluate(noise, labels * a, photos, unit=b) for a, b in ((1, 5), (5, "degrees")))
+    pd.testing.assert_frame_equal(stepped.probes, plain.probes)
+
+
+def test_whole_degrees_drawn_at_random_are_degrees():
+    angles = np.random.default_rng(0).integers(1, 359, 600)
+    assert orientprobe.fit_probe(smooth_features(angles, 40), angles).mae < 5
+
+
+@pytest.mark.parametrize("kind", [bool, int, np.uint8, float])
+def test_a_mask_is_a_mask_in_any_type(kind):
+    mask = np.arange(60) % 4 == 3
+    probe = orientprobe.fit_probe(smooth_features(ANGLES, 9), ANGLES, test=pd.Series(mask.astype(kind)))
+    assert (probe.test.tolist(), probe.n_train) == (list(range(3, 60, 4)), 45)
+
+
+@pytest.mark.parametrize("test", [np.arange(60) % 5, [0, 1] * 20, [True] * 59, 0.2, 12, [60], [1.5], {1, 2}, "abc"])
+def test_what_is_neither_rows_nor_a_mask_is_refused(test):
+    with pytest.raises(StudyError, match="Give row numbers below 60, or a mask"):
+        orientprobe.fit_probe(smooth_features(ANGLES, 9), ANGLES, test=test)
+
+
+def test_groups_are_never_divided():
+    features, photos = smooth_features(ANGLES, 9), np.arange(60) % 10
+    probe = orientprobe.fit_probe(features, ANGLES, groups=photos)
+    fold = orientprobe.evaluate(features, ANGLES, photos).predictions
+    fold = fold.query("split == 'photo' and source == 'trained' and fold == 0")
+    assert np.bincount(photos[probe.test], minlength=10).tolist().count(6) == len(probe.test) / 6 == 2
+    assert probe.predicted == pytest.approx(fold.predicted.to_numpy())
+    with pytest.raises(StudyError, match="some rows of the group '0'"):
+        orientprobe.fit_probe(features, ANGLES, test=range(5), groups=photos)

@@ -38,7 +38,7 @@ def papers_recipe(features, angles, test):
 
 
 def assert_matches(features, angles, test, given=None):
-    ours = fit_probe(features if given is None else given, angles, test=test).predicted
+    ours = fit_probe(features if given is None else given, angles, test=test, unit="degrees").predicted
     assert np.abs(wrap(ours - papers_recipe(features, angles, test))).max() < 0.01
 
 
@@ -99,7 +99,7 @@ def test_reads_bfloat16_as_plain_h5py_does(tmp_path):
 )
 def test_refuses_bad_input(features, angles, test, message):
     with pytest.raises(StudyError, match=message):
-        fit_probe(features, angles, test=test)
+        fit_probe(features, angles, test=test, unit="degrees")
 
 
 @pytest.mark.parametrize("count", [5, 36, 180, 360])
@@ -236,7 +236,7 @@ def test_memory_does_not_grow_with_the_features(tmp_path):
         "encoder"
     ]
     tracemalloc.start()
-    fit_probe(dataset, HALF[:60])
+    fit_probe(dataset, HALF[:60], unit="degrees")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < dataset.dataset.nbytes / 8

@@ -46,7 +46,7 @@ def evaluate(
     groups: ArrayLike | None = None,
     probe: Mapping[str, Any] | None = None,
     seed: int = 0,
-    unit: str | None = None,
+    unit: str | float | None = None,
 ) -> Evaluation:
     """Score features as a study would. They are the source `trained`.
 

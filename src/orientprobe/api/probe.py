@@ -13,13 +13,13 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from orientprobe.angles import from_plane, on_circle
-from orientprobe.api.inputs import checked_angles, checked_features, checked_labels
+from orientprobe.api.inputs import checked_angles, checked_features, checked_labels, checked_rows
 from orientprobe.config import Probe as ProbeSettings
 from orientprobe.errors import StudyError
 from orientprobe.files import write_bytes
 from orientprobe.probing.fitted import Solved, Weights
 from orientprobe.probing.probe import fit_folds, primal_weights
-from orientprobe.probing.splits import given_fold, random_test_rows
+from orientprobe.probing.splits import given_fold, in_first_fold, random_test_rows
 from orientprobe.progress import waiting
 from orientprobe.storage.embeddings import OPEN_OPTIONS
 from orientprobe.storage.features import Features, as_matrix, read_row
@@ -105,27 +105,30 @@ def fit_probe(
     test: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     *,
-    unit: str | None = None,
+    unit: str | float | None = None,
 ) -> FittedProbe:
     """Train on all rows but `test`, and predict those.
 
     features: any 2-D array or h5py dataset, [frames, features].
     angles: degrees, one a frame.
-    test: row numbers or a mask. The default is the paper's split, and [] trains on every row.
-    groups: a label for each frame, such as its photo. To choose alpha, a group's rows are left out together.
-    unit: 'radians', or 'degrees' for angles so small that they could be radians. Results are in degrees.
+    test: row numbers or a mask. [] trains on every row. The default is a study's first fold of `groups` or,
+        without those, the paper's split.
+    groups: a label for each frame, such as its photo. A group's rows are held out together, also to choose alpha.
+    unit: 'degrees', 'radians', or the degrees that one step is. Needed where the numbers leave that in doubt.
     """
     labels = checked_angles(angles, unit)
-    features, every = checked_features(features, labels), np.arange(len(labels))
-    try:
-        chosen = random_test_rows(labels, ProbeSettings()) if test is None else np.asarray(test)
-        rows = np.atleast_1d(every[chosen]) if chosen.size else every[:0]
-    except IndexError:
-        raise StudyError(f"test must hold row numbers below {len(labels)}, or be a mask.") from None
-    train = np.setdiff1d(every, rows)
-    if len(np.unique(on_circle(labels[train]))) < (3 if groups is None else 2):
+    features = checked_features(features, labels)
+    group = None if groups is None else checked_labels(groups, labels, "groups")
+    rows = _default_test_rows(labels, group) if test is None else checked_rows(test, len(labels))
+    train = np.setdiff1d(np.arange(len(labels)), rows)
+    if group is not None and (divided := set(group[train]) & set(group[rows])):
+        raise StudyError(
+            f"test has some rows of the group '{min(divided)}', and its others would give their angles away. "
+            "Test on whole groups, or leave 'groups' out."
+        )
+    if len(np.unique(on_circle(labels[train]))) < (3 if group is None else 2):
         raise StudyError("Fewer than 3 distinct angles are left to train on. Add frames, or test on fewer.")
-    fold = given_fold(labels, train, rows, None if groups is None else checked_labels(groups, labels, "groups"))
+    fold = given_fold(labels, train, rows, group)
     with waiting("Fitting the probe"):
         (probe,) = fit_folds(features, labels, [fold])
     is_small_array = isinstance(features, np.ndarray) and features.size <= EAGER_VALUES
@@ -135,6 +138,14 @@ def fit_probe(
         find_weights = partial(_later_weights, features, _location(features), probe)
     sizes = len(train), features.shape[1]
     return FittedProbe(rows, probe.predicted, probe.errors, probe.alpha_cos, probe.alpha_sin, *sizes, find_weights)
+
+
+def _default_test_rows(angles: np.ndarray, group: np.ndarray | None) -> np.ndarray:
+    if group is None:
+        return random_test_rows(angles, ProbeSettings())
+    if len(set(group)) < 2:
+        raise StudyError("groups: all rows are of one group, so none can be held out. Give several, or leave it out.")
+    return np.flatnonzero(in_first_fold(group, ProbeSettings()))
 
 
 def _known(weights: Weights) -> Weights:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orientprobe.errors import StudyError
 
@@ -13,6 +14,7 @@ DEGREES_IN = {"degrees": 1.0, "radians": 180 / math.pi}
 LARGEST = 720  # degrees
 # As consecutive numbers, these are the paper's half circle, or a full one, which is the same as a count of views.
 PLAIN_RANGES = ((0, 179), (0, 180), (0, 359), (0, 360), (1, 360))
+RANGE_SLACK = 5
 FIX = "Set 'unit' to degrees, to radians, or to the degrees that one step is, as in 'unit: 5'"
 
 
@@ -53,18 +55,27 @@ def in_degrees(readings: Sequence[Reading], unit: str | float | None) -> list[fl
     ]
 
 
-def may_be_radians(numbers: np.ndarray) -> bool:
-    return bool(np.abs(numbers).max() <= 2 * math.pi + 0.02)
+def doubt_about(angles: ArrayLike) -> str:
+    """Why these numbers may not be degrees. Empty if nothing speaks against that."""
+    numbers = np.unique(angles)
+    if len(numbers) < 2:
+        return ""
+    span = f"the angles run from {numbers[0]:g} to {numbers[-1]:g}"
+    if _may_count(numbers):
+        return f"{span} in steps of 1, and so may count views, frames or classes"
+    return f"{span}, and so may be radians" if np.abs(numbers).max() <= 2 * math.pi + 0.02 else ""
+
+
+def _may_count(numbers: np.ndarray) -> bool:
+    steps = np.diff(numbers)
+    if numbers[0] < 0 or (numbers % 1).any() or np.median(steps) > 1:
+        return False
+    # Whole degrees that were drawn at random leave gaps, and can miss the ends of their range.
+    slack = 0 if steps.max() == 1 else RANGE_SLACK
+    return not any(0 <= numbers[0] - low <= slack and 0 <= high - numbers[-1] <= slack for low, high in PLAIN_RANGES)
 
 
 def _unless_in_doubt(readings: Sequence[Reading]) -> str:
-    numbers = np.unique([each.number for each in readings])
-    if len(numbers) < 2:
-        return "degrees"
-    span = f"{readings[0].where}: the angles run from {numbers[0]:g} to {numbers[-1]:g}"
-    is_count = numbers[0] >= 0 and not (numbers % 1).any() and np.median(np.diff(numbers)) == 1
-    if is_count and (numbers[0], numbers[-1]) not in PLAIN_RANGES:
-        raise StudyError(f"{span} in steps of 1, and so may count views or frames. {FIX}")
-    if may_be_radians(numbers):
-        raise StudyError(f"{span}, and so may be radians. {FIX}")
+    if doubt := doubt_about([each.number for each in readings]):
+        raise StudyError(f"{readings[0].where}: {doubt}. {FIX}")
     return "degrees"
