@@ -1,5 +1,6 @@
 """Many photos: how they are named, grouped and turned."""
 
+import json
 import shutil
 
 import numpy as np
@@ -13,6 +14,7 @@ from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.recipe import Photo, Recipe
 from orientprobe.stimuli.samples import SAMPLES, sample_path
 from orientprobe.study.shares import shares
+from orientprobe.study.survey import SurveyedStudy
 from tests.helpers import frames, many_photos, recipes
 
 WHOLE = {"kind": "whole", "size": 32, "angles": {"per_photo": 4}}
@@ -189,3 +191,28 @@ def test_a_new_photo_changes_one_share(count):
         photo.name for photo in recipe_of(count + 1).photos
     )
     assert max(share.frames for share in after.values()) < 2500
+
+
+def test_an_image_folders_metadata_is_a_manifest(tree):
+    rows = [json.dumps({"file_name": name, "text": "x" * 200_000, "label": len(name)}) for name in NAMES]
+    (tree / "tree/metadata.jsonl").write_text("\n".join(rows) + "\n\n")
+    assert list(groups({"image": "tree/metadata.jsonl", "group": "label"}, tree).items()) == [
+        (name, str(len(name))) for name in NAMES
+    ]
+    (tree / "tree/metadata.jsonl").write_text(rows[0] + "\n[1]")
+    with pytest.raises(StudyError, match="line 2: this is no JSON object"):
+        groups({"image": "tree/metadata.jsonl"}, tree)
+    (tree / "tree/metadata.parquet").write_bytes(b"PAR1")
+    with pytest.raises(StudyError, match="Save it as CSV"):
+        groups({"image": "tree/metadata.parquet"}, tree)
+
+
+@pytest.mark.parametrize("image", ["tree", "tree/*"])
+def test_files_that_are_left_out_are_named(tree, image):
+    for name in ("dogs/raw.CR2", "dogs/features.h5", "drawing.eps", ".DS_Store"):
+        (tree / "tree" / name).touch()
+    (tree / "tree/dogs/loop").unlink()
+    config = Study(models={"m": {"checkpoint": "org/m"}}, sets={"s": WHOLE | {"image": image}})
+    (note,) = SurveyedStudy(config, [tree], tree / "results").notes
+    assert note.startswith("sets.s leaves out 3 file(s)")
+    assert all(name in note for name in ("raw.CR2", "features.h5", "drawing.eps"))

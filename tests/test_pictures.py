@@ -71,6 +71,8 @@ SAVED = {  # file name: (as saved, options, what it shows, tolerance)
     ),
     "clear.png": (half_clear()[0], {}, half_clear()[1], 0),
     "café au lait.WEBP": (PHOTO, {"lossless": True}, PHOTO, 0),
+    "phone.mpo": (PHOTO.rotate(180), with_orientation(3) | {"save_all": True, "append_images": [PHOTO]}, PHOTO, 4),
+    **{f"photo.{suffix}": (PHOTO, {}, PHOTO, 0) for suffix in ("jp2", "j2k", "tga", "pcx", "qoi", "pnm", "sgi", "dib")},
     "really a png.jpg": (PHOTO, {"format": "png"}, PHOTO, 0),
 }
 
@@ -145,6 +147,9 @@ def test_manifests_from_spreadsheets(tmp_path, saved):
         ("file,angle\na.png,1\nb.png,nan\n", "line 3: the angle 'nan'"),
         ("file,angle\na.png,45123\n", "past ±720"),
         ("file,angle\na.png,1\na.png,2\n", "listed twice"),
+        ('file,angle,note\na.png,1,"open\nb.png,2,x\n', "line 2: a quote opens here"),
+        ('file,angle,note\na.png,1,"two\nlines"\nb.png,x,\n', "line 4: the angle 'x'"),
+        pytest.param(f"image\tangle\n{'QUJD' * 50_000}\t1\n", "line 2: 'image' has 200,000 characters", id="base64"),
         ("file,angle,angle\na.png,1,2\n", "stands twice"),
     ],
 )
@@ -173,9 +178,9 @@ def test_angles_in_file_names(tmp_path, names, pattern, angles):
         (tmp_path / f"{name}.PNG").touch()
     if isinstance(angles, str):
         with pytest.raises(StudyError, match=angles):
-            read_folder(tmp_path, pattern)
+            read_folder(tmp_path, [], pattern)
     else:
-        assert {entry.file.stem: entry.angle for entry in read_folder(tmp_path, pattern)} == dict(
+        assert {entry.file.stem: entry.angle for entry in read_folder(tmp_path, [], pattern)} == dict(
             zip(names, angles, strict=True)
         )
 
@@ -254,7 +259,7 @@ def test_a_folder_for_each_object_or_angle(tmp_path, layout, pattern):
     for path in (tmp_path / f"{layout.format(photo=photo, angle=angle)}.png" for photo, angle in frames):
         path.parent.mkdir(exist_ok=True)
         path.touch()
-    assert {(entry.photo, entry.angle) for entry in read_folder(tmp_path, pattern)} == frames
+    assert {(entry.photo, entry.angle) for entry in read_folder(tmp_path, [], pattern)} == frames
 
 
 def test_spellings_of_one_name_are_one_photo_or_group(tmp_path):

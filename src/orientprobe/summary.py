@@ -59,6 +59,7 @@ class Summary(Spec):
     links: dict[str, str]  # each documented name, and the file that it should lead to
     files: Unkeyed[list[str]]  # all that the study's jobs write and read. `orientprobe clean` keeps these
     report_cost: Unkeyed[Cost]
+    notes: list[str] = []  # on files that were left out
 
     @property
     def path(self) -> str:

@@ -1,6 +1,6 @@
 """What a report is made from, with models and sets under their display names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +24,7 @@ class Contents:
     config: Study
     tables: Tables
     recipes: Mapping[tuple[str, str], Recipe]  # by the set's display name and the scale
+    notes: Sequence[str]
 
     @classmethod
     def of(cls, summary: Summary, results: Path) -> "Contents":
@@ -31,7 +32,8 @@ class Contents:
         tables = read_tables(results / "tables", set(TABLES) - set(NOT_SHOWN))
         sets = [(case.set, case.scale) for case in summary.cases if not case.model]
         recipes = {(_shown(config.sets)[name], scale): summary.recipe(results, name, scale) for name, scale in sets}
-        return cls(config, {name: with_display_names(table, config) for name, table in tables.items()}, recipes)
+        shown = {name: with_display_names(table, config) for name, table in tables.items()}
+        return cls(config, shown, recipes, summary.notes)
 
     def model_in_paths(self, shown: str) -> str:
         return next((name for name, each in _shown(self.config.models).items() if each == shown), shown)

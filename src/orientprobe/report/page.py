@@ -84,6 +84,7 @@ def render_page(contents: Contents, figures: Sequence[Drawn]) -> str:
         about=menus.about,
         sections=shown,
         absent=absent,
+        notes=contents.notes,
         provenance=menus.table(tables["provenance"].drop(columns=["set", "scale"]).drop_duplicates()),
         config=config,
         config_text=yaml.safe_dump(config, allow_unicode=True, default_flow_style=None, width=100),

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from orientprobe.errors import StudyError
 from orientprobe.stimuli.manifest import read_photo_list
-from orientprobe.stimuli.pictures import is_picture, pictures_in
+from orientprobe.stimuli.pictures import files_in, only_pictures, pictures_in
 from orientprobe.stimuli.samples import sample_path
+from orientprobe.stimuli.table import TABLE_SUFFIXES
 
-MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".lst")
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -35,10 +35,16 @@ def locate(name: str, folders: Sequence[Path]) -> Path:
     return (found or options)[0]
 
 
-def members(entries: Sequence[str], folders: Sequence[Path], group: str | None = None) -> list[Member]:
-    """In order of their names. A file that several entries reach counts once."""
+def members(
+    entries: Sequence[str], folders: Sequence[Path], left_out: list[Path], group: str | None = None
+) -> list[Member]:
+    """In order of their names. A file that several entries reach counts once.
+
+    Files of a folder or a glob that are no pictures are added to `left_out`.
+    """
     column = None if group == "folder" else group
-    found = list({each.path: each for entry in entries for each in _members_of(entry, folders, column)}.values())
+    listed = (each for entry in entries for each in _members_of(entry, folders, left_out, column))
+    found = list({each.path: each for each in listed}.values())
     clashing = {name for name, count in Counter(each.name for each in found).items() if count > 1}
     if clashing or group == "folder":
         root = os.path.commonpath([each.path.parent for each in found])
@@ -51,16 +57,16 @@ def members(entries: Sequence[str], folders: Sequence[Path], group: str | None =
     return sorted(found, key=lambda each: each.name)
 
 
-def _members_of(entry: str, folders: Sequence[Path], column: str | None) -> list[Member]:
+def _members_of(entry: str, folders: Sequence[Path], left_out: list[Path], column: str | None) -> list[Member]:
     path = locate(entry, folders)
-    if path.suffix.lower() in MANIFEST_SUFFIXES and not path.is_dir() and not _WILDCARD.search(entry):
+    if path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir() and not _WILDCARD.search(entry):
         return _listed_in(path, folders, column)
     if column:
         raise StudyError(f"group: '{column}' is a manifest's column, and {entry} is no manifest. Use 'group: folder'")
     if path.is_dir():
-        return _below(path, pictures_in(path))
+        return _below(path, pictures_in(path, left_out))
     if _WILDCARD.search(entry) and not path.exists():
-        return _matching(entry, folders)
+        return _matching(entry, folders, left_out)
     return [Member(entry if entry.startswith("sample:") else path.name, path, entry)]
 
 
@@ -69,17 +75,15 @@ def _below(root: Path, files: Sequence[Path]) -> list[Member]:
     return [Member(str(file)[start:], file, str(file)) for file in files]
 
 
-def _matching(pattern: str, folders: Sequence[Path]) -> list[Member]:
+def _matching(pattern: str, folders: Sequence[Path], left_out: list[Path]) -> list[Member]:
     parts = Path(pattern).parts
     first_wild = next(index for index, part in enumerate(parts) if _WILDCARD.search(part))
     rest = os.path.join(*parts[first_wild:])  # noqa: PTH118
     for folder in folders:
         root = (folder / Path(*parts[:first_wild]).expanduser()).absolute()
         matches = [root / name for name in glob.glob(rest, root_dir=root, recursive=True)]  # noqa: PTH207
-        files = [
-            file for each in matches for file in (pictures_in(each, may_be_empty=True) if each.is_dir() else [each])
-        ]
-        if pictures := sorted(set(filter(is_picture, files))):
+        files = {file for each in matches for file in (files_in(each) if each.is_dir() else [each])}
+        if pictures := only_pictures(sorted(files), left_out):
             return _below(root, pictures)
     raise StudyError(f"no picture matches '{pattern}'. Correct it; '**/' reaches into subfolders")
 

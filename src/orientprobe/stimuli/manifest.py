@@ -1,20 +1,19 @@
-"""Tables of pictures, and folders with angles in the file names."""
+"""Manifests, which are tables of pictures, and folders with angles in the file names."""
 
-import csv
-import io
 import posixpath
 import re
 import unicodedata
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from charset_normalizer import from_path
-
 from orientprobe.errors import StudyError, suggestion
 from orientprobe.stimuli.pictures import is_picture, pictures_in
+from orientprobe.stimuli.table import Table, find_table, read_text
 from orientprobe.stimuli.units import FIX, in_degrees, read_number
 
+LONGEST_CELL = 1000
 _FILE_COLUMNS = ("file", "filename", "file_name", "path", "image")
 _ANGLE_COLUMN = re.compile(r"angle|(angle[ _(\[]*)?(deg|degrees|°|rad|radians)[)\]]?")
 _DIGITS = r"\d+(?:[.,]\d+)?"
@@ -34,7 +33,7 @@ class _Row(NamedTuple):
 
 def read_manifest(path: Path, group: str | None = None, unit: str | float | None = None) -> list[Entry]:
     """Of frames that are already rotated."""
-    rows = _read_table(path, _text(path), ["file", "angle"], ["photo"], group)
+    rows = _read_table(path, read_text(path), with_angles=True, group=group)
     if rows is None:
         raise StudyError(f"{path}: no row names the columns 'file' and 'angle'. Add it, and save as CSV or TSV.")
     angles = in_degrees([read_number(cells["angle"], where, cells["angle column"]) for where, cells in rows], unit)
@@ -51,12 +50,11 @@ def read_manifest(path: Path, group: str | None = None, unit: str | float | None
 
 def read_photo_list(path: Path, group: str | None = None) -> list[tuple[str, str]]:
     """Each photo's path as it is written, and its group."""
-    rows = _read_table(path, text := _text(path), ["file"], [], group)
+    rows = _read_table(path, text := read_text(path), with_angles=False, group=group)
     if rows is not None:
         listed = [(cells["file"], cells["group"]) for _, cells in rows]
     else:
-        lines = (line.strip().strip('"').replace("\\", "/") for line in text.splitlines())
-        listed = [(line, "") for line in lines if line and not line.startswith("#")]
+        listed = [(line, "") for line in listed_paths(text)]
         if group or not all(is_picture(Path(line)) for line, _ in listed):
             raise StudyError(f"{path}: no row names the column 'file'. Add it, or give one picture's path a line.")
     if not listed:
@@ -64,57 +62,63 @@ def read_photo_list(path: Path, group: str | None = None) -> list[tuple[str, str
     return listed
 
 
-def _text(path: Path) -> str:
-    # Spreadsheets save CSV in one of these. Any bytes pass for cp1252, so it comes last.
-    readings = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
-    return str(min(readings, key=lambda reading: reading.encoding == "cp1252", default=""))
+def listed_paths(text: str) -> list[str]:
+    """Of a file with one path a line."""
+    lines = (line.strip().strip('"').replace("\\", "/") for line in text.splitlines())
+    return [line for line in lines if line and not line.startswith("#")]
 
 
-def _read_table(
-    path: Path, text: str, required: list[str], optional: list[str], group: str | None
-) -> list[_Row] | None:
+def angle_column(header: Sequence[str]) -> str:
+    return min(filter(_ANGLE_COLUMN.fullmatch, header), key=len, default="")
+
+
+def file_column(header: Sequence[str]) -> str:
+    return next((name for name in _FILE_COLUMNS if name in header), "")
+
+
+def _read_table(path: Path, text: str, with_angles: bool, group: str | None) -> list[_Row] | None:
     """None if no row is a header with the required columns."""
-    for delimiter in ",\t;":
-        rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
-        for line, row in enumerate(rows[:100], start=1):
-            header = [cell.strip().lower() for cell in row]
-            names = {name: name for name in (*required, *optional) if name in header}
-            names["file"] = next((name for name in _FILE_COLUMNS if name in header), "")
-            if "angle" in required:
-                names["angle"] = min(filter(_ANGLE_COLUMN.fullmatch, header), key=len, default="")
-            if not all(names.get(name) for name in required):
-                continue
-            if group and group.lower() not in header:
-                raise StudyError(f"group: {path} has no column '{group}'. {suggestion(group, filter(None, header))}")
-            names |= {"group": group.lower()} if group else {}
-            if any(header.count(name) > 1 for name in names.values()):
-                raise StudyError(f"{path}, line {line}: a column stands twice. Remove one.")
-            width = max(index for index, cell in enumerate(header, start=1) if cell)
-            columns = {key: (name, header.index(name)) for key, name in names.items()}
-            for key in columns.keys() & set(optional):  # a wholly empty one says nothing
-                if not any(cell.strip() for each in rows[line:] for cell in each[columns[key][1] :][:1]):
-                    del columns[key]
-            return _rows(path, columns, width, rows[line:], line + 1)
-    return None
+
+    def required(header: list[str]) -> dict[str, str]:
+        return {"file": file_column(header)} | ({"angle": angle_column(header)} if with_angles else {})
+
+    if not (table := find_table(path, text, lambda header: all(required(header).values()))):
+        return None
+    header = table.header.cells
+    columns = required(header)
+    if with_angles and "photo" in header:
+        columns["photo"] = "photo"
+    if group:
+        if group.lower() not in header:
+            raise StudyError(f"group: {path} has no column '{group}'. {suggestion(group, filter(None, header))}")
+        columns["group"] = group.lower()
+    if any(header.count(name) > 1 for name in columns.values()):
+        raise StudyError(f"{path}, line {table.header.number}: a column stands twice. Remove one.")
+    if "photo" in columns and not any(table.cell(row, "photo") for row in table.rows):
+        del columns["photo"]  # a wholly empty one says nothing
+    return _rows(path, table, columns)
 
 
-def _rows(
-    path: Path, columns: dict[str, tuple[str, int]], width: int, rows: list[list[str]], first_line: int
-) -> list[_Row]:
+def _rows(path: Path, table: Table, columns: dict[str, str]) -> list[_Row]:
     found: dict[str, _Row] = {}
     groups: dict[str, str] = {}  # an author or a class is the same in any case
-    for line, row in enumerate(rows, start=first_line):
-        if not "".join(row).strip() or (row[0].startswith("#") and not "".join(row[1:]).strip()):
-            continue
-        where = f"{path}, line {line}"
-        if "".join(row[width:]).strip():
+    width = max(index for index, cell in enumerate(table.header.cells, start=1) if cell)
+    for row in table.rows:
+        where = f"{path}, line {row.number}"
+        if any(row.cells[width:]):
             raise StudyError(f"{where}: more cells than the header has. Put quotes around cells with a comma.")
-        cells = {name: row[index].strip() if index < len(row) else "" for name, (_, index) in columns.items()}
-        if empty := [columns[name][0] for name, cell in cells.items() if not cell]:
-            raise StudyError(f"{where}: '{empty[0]}' is empty. Fill it in, or remove the row.")
+        cells = {key: table.cell(row, name) for key, name in columns.items()}
+        for key, cell in cells.items():
+            if not cell:
+                raise StudyError(f"{where}: '{columns[key]}' is empty. Fill it in, or remove the row.")
+            if len(cell) > LONGEST_CELL:
+                raise StudyError(
+                    f"{where}: '{columns[key]}' has {len(cell):,} characters, too many for a path or a name. "
+                    "If it holds a picture, save that as a file, and give its path."
+                )
         labels = {name: _label(cells.get(name, "")) for name in ("photo", "group")}
         labels["group"] = groups.setdefault(labels["group"].casefold(), labels["group"])
-        labels["angle column"] = columns.get("angle", ("", 0))[0]
+        labels["angle column"] = columns.get("angle", "")
         file = posixpath.normpath(cells["file"].replace("\\", "/"))
         if file in found:
             raise StudyError(f"{where}: {cells['file']} is listed twice. Remove one row.")
@@ -127,10 +131,12 @@ def _label(cell: str) -> str:
     return "".join(filter(str.isprintable, " ".join(unicodedata.normalize("NFC", cell).split())))
 
 
-def read_folder(folder: Path, pattern: str | None, unit: str | float | None = None) -> list[Entry]:
+def read_folder(
+    folder: Path, left_out: list[Path], pattern: str | None, unit: str | float | None = None
+) -> list[Entry]:
     """Each subfolder holds one photo's frames, unless the pattern says where the photo's name stands."""
     frames, readings = [], []
-    for parent, files in groupby(pictures_in(folder), key=lambda file: file.parent):
+    for parent, files in groupby(pictures_in(folder, left_out), key=lambda file: file.parent):
         listed, below = list(files), parent.relative_to(folder).as_posix().removeprefix(".")
         names = [file.stem for file in listed]
         expression = _from_pattern(pattern) if pattern else _guess_expression(parent, names, may_count=bool(unit))

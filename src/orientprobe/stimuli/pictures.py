@@ -4,6 +4,8 @@ import io
 import os
 import re
 import warnings
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,33 +17,60 @@ from orientprobe.files import content_digest
 from orientprobe.stimuli.recipe import Picture
 
 MAX_PIXELS = 110_000_000
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM")
+# Pillow only recognises these, or has another program run them.
+NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
+HEIF_SUFFIXES = {".heic", ".heif", ".hif"}
 ORIENTATION = 0x0112
 _UPRIGHT_BY = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_270"}
 _UPRIGHT_BY |= {7: "TRANSVERSE", 8: "ROTATE_90"}
-# JPEG XL is listed so that a folder's photos in it are refused, not passed over.
-_SUFFIXES = ".jpg .jpeg .jfif .png .webp .tif .tiff .bmp .gif .avif .ppm .pgm .heic .heif .hif .jxl".split()  # noqa: SIM905
 
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
 
 
+@cache
+def _pillow_formats() -> tuple[str, ...]:
+    Image.preinit()  # so that the common formats are tried first
+    Image.init()
+    return tuple(name for name in Image.ID if name not in NOT_DECODED)
+
+
+@cache
+def _suffixes() -> set[str]:
+    formats = {*_pillow_formats(), "MPO"}  # which the JPEG reader opens
+    return HEIF_SUFFIXES | {suffix for suffix, name in Image.registered_extensions().items() if name in formats}
+
+
 def is_picture(path: Path) -> bool:
-    return not path.name.startswith(".") and path.suffix.lower() in _SUFFIXES
+    return not path.name.startswith(".") and path.suffix.lower() in _suffixes()
 
 
-def pictures_in(folder: Path, may_be_empty: bool = False) -> list[Path]:
-    """With those in its subfolders, but for hidden ones."""
+def files_in(folder: Path) -> list[Path]:
+    """With those in its subfolders, and without hidden ones."""
     found: list[Path] = []
     visited = set()
     for parent, subfolders, names in os.walk(folder, followlinks=True, onerror=_raise):
         is_new = (real := os.path.realpath(parent)) not in visited  # a link can lead back
         visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if is_new and not name.startswith("."))
-        found += filter(is_picture, (Path(parent, name) for name in sorted(names) if is_new))
-    if not (found or may_be_empty):
-        raise StudyError(f"{folder} holds no pictures. Name the folder that they lie in.")
+        found += (Path(parent, name) for name in sorted(names) if is_new and not name.startswith("."))
     return found
+
+
+def only_pictures(files: Iterable[Path], left_out: list[Path]) -> list[Path]:
+    """Adds the other files to `left_out`."""
+    pictures: list[Path] = []
+    for file in files:
+        (pictures if is_picture(file) else left_out).append(file)
+    return pictures
+
+
+def pictures_in(folder: Path, left_out: list[Path]) -> list[Path]:
+    if pictures := only_pictures(files := files_in(folder), left_out):
+        return pictures
+    if files:
+        raise StudyError(f"{folder} holds no pictures, only files such as {files[0].name}. Save them as PNG or JPEG.")
+    raise StudyError(f"{folder} holds no pictures. Name the folder that they lie in.")
 
 
 def _raise(error: OSError) -> None:
@@ -79,7 +108,7 @@ def decode(content: bytes, path: Path | str) -> Decoded:
         raise StudyError(f"{path} {cause}. Save it again as PNG, JPEG, WebP or TIFF.") from None
     except StudyError:
         raise
-    except (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError) as error:
+    except (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError, IndexError) as error:
         raise StudyError(f"{path} cannot be read: {str(error).strip()}. Replace it with a whole copy.") from None
     if picture.mode.startswith(("I", "F")):
         picture, bits = _grey_in_8_bits(picture, path)
@@ -96,11 +125,11 @@ def decode(content: bytes, path: Path | str) -> Decoded:
 
 def _formats(content: bytes) -> tuple[str, ...]:
     if content[4:8] != b"ftyp":
-        return FORMATS
+        return _pillow_formats()
     from pillow_heif import register_heif_opener  # only where needed, so that other jobs run without it
 
     register_heif_opener()
-    return (*FORMATS, "HEIF")
+    return (*_pillow_formats(), "HEIF")
 
 
 def _orientation(picture: Image.Image) -> int:

@@ -39,6 +39,7 @@ class Survey:
         self.folders, self.memo, self.seed = folders, memo, seed
         self.inventory = Inventory(memo)
         self.missing: dict[str, str] = {}  # as the config writes it: the key that names it
+        self.left_out: list[Path] = []  # files of the sets' folders that are no pictures
 
     def recipes(self, name: str, pictures: PictureSet) -> dict[str, Recipe]:
         """One recipe a scale."""
@@ -72,6 +73,9 @@ class Survey:
         if distinct == 1 and len(np.unique(on_circle([angle for photo in photos for angle in photo.angles]))) == 1:
             raise StudyError("every frame has the same angle. Give at least 2")
 
+    def _members(self, entries: Sequence[str], group: str | None = None) -> list[Member]:
+        return members(entries, self.folders, self.left_out, group)
+
     def _picture(self, name: str) -> Picture:
         return self.inventory.picture(locate(name, self.folders), name)
 
@@ -96,7 +100,7 @@ class Survey:
         named = [entry[8:] for entry in entries if entry.startswith("pattern:")]
         for name in set(named) - patterns.PERIODS.keys():
             raise StudyError(f"there is no 'pattern:{name}'. {suggestion(name, patterns.PERIODS)}")
-        listed = members([entry for entry in entries if not entry.startswith("pattern:")], self.folders)
+        listed = self._members([entry for entry in entries if not entry.startswith("pattern:")])
         photos = dict(zip((each.name for each in listed), self._pictures(listed), strict=True))
         return {**photos, **{f"pattern:{name}": name for name in named}}
 
@@ -136,7 +140,7 @@ class Survey:
         return scenes
 
     def _whole(self, pictures: Whole) -> Recipe:
-        photos = self._photos(members(pictures.image, self.folders, pictures.group), pictures.angles, 180)
+        photos = self._photos(self._members(pictures.image, pictures.group), pictures.angles, 180)
         quarter_turns = all(angle % 90 == 0 for photo in photos for angle in photo.angles)
         for photo in photos:
             if not (size := self._size(photo.files[0])):
@@ -172,12 +176,12 @@ class Survey:
         photos = [Photo(name="scene", angles=self._angles(pictures.angles, 180, "scene"))]
         objects = []
         for placed in pictures.objects:
-            listed = members([placed.image], self.folders, pictures.group if len(pictures.objects) == 1 else None)
+            listed = self._members([placed.image], pictures.group if len(pictures.objects) == 1 else None)
             mask = self._picture(placed.mask) if placed.mask and placed.mask != "ellipse" else None
             if len(listed) > 1 and (mask or photos[0].files):
                 raise StudyError("only one object may name several pictures, and those need transparency of their own")
             if len(listed) > 1:
-                photos = self._photos(members([placed.image], self.folders, pictures.group), pictures.angles, 180)
+                photos = self._photos(self._members([placed.image], pictures.group), pictures.angles, 180)
             images = [photo.files[0] for photo in photos] if len(listed) > 1 else self._pictures(listed)
             for image in images:
                 self._check_cut_out(image, placed, mask)
@@ -196,7 +200,7 @@ class Survey:
         )
 
     def _blended(self, pictures: Blended) -> dict[str, Recipe]:
-        photos = self._photos(members(pictures.foreground, self.folders, pictures.group), pictures.angles, 360)
+        photos = self._photos(self._members(pictures.foreground, pictures.group), pictures.angles, 360)
         for photo in photos:
             if facts := self.inventory.facts.get(photo.files[0].path):
                 photo.cut_out = facts.transparent
@@ -234,7 +238,7 @@ class Survey:
         if pictures.manifest:
             entries = read_manifest(source, column, pictures.unit)
         else:
-            entries = read_folder(source, pictures.pattern, pictures.unit)
+            entries = read_folder(source, self.left_out, pictures.pattern, pictures.unit)
         if pictures.angles:
             wanted = set(on_circle(pictures.angles.values(360)).tolist())
             entries = [entry for entry in entries if float(on_circle(entry.angle)) in wanted]

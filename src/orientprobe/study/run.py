@@ -1,6 +1,7 @@
 """What one call of Snakemake makes of a study: its specs, with results/ made ready for them."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -51,6 +52,8 @@ class Run:
         self.invocation, self.results = invocation, invocation.results
         with waiting("Checking the pictures"):
             self.study = study = SurveyedStudy(config, invocation.folders, self.results)
+        for note in study.notes if invocation.real else ():  # a dry run has them below its plan
+            print(note, file=sys.stderr, flush=True)
         if study.missing and invocation.real:
             raise StudyError(study.missing_message())
         self.machine, self.dtypes = self._machine_and_dtypes()
@@ -170,4 +173,5 @@ class Run:
 
     def describe(self, jobs: Iterable[tuple[str, Cost]]) -> str:
         plan = describe_plan(list(jobs), self.dtypes, self.machine, list(self.study.config.features))
-        return f"{plan}\n\n{self.study.missing_message()}" if self.study.missing else plan
+        missing = [self.study.missing_message()] if self.study.missing else []
+        return "\n\n".join([plan, *self.study.notes, *missing])

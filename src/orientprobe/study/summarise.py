@@ -40,6 +40,7 @@ def summarise(jobs: Jobs, results: Path) -> Summary:
     return Summary(
         config=jobs.config,
         cases=cases,
+        notes=jobs.study.notes,
         missing=[
             Missing(model=place.model, set=place.set, scale=place.scale, source=place.role, stage=spec.rule)
             for place, spec in placed

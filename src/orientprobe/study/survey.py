@@ -14,6 +14,8 @@ from orientprobe.study.adapters import Adapter
 from orientprobe.study.checkpoints import Checkpoint, complete_facts, view_of
 from orientprobe.study.fine_tunes import base_and_fine_tune
 
+MOST_KINDS_NAMED = 12
+
 
 class SurveyedStudy:
     def __init__(self, config: Study, folders: Sequence[Path], results: Path) -> None:
@@ -27,11 +29,15 @@ class SurveyedStudy:
         self.memo = FileMemo(results / "work" / "files.json")
         survey, problems = Survey(folders, self.memo, config.seed), []
         self.recipes: dict[str, dict[str, Recipe]] = {}
+        self.notes: list[str] = []  # for the terminal and the report
         for name in sorted(config.sets):
+            survey.left_out.clear()
             try:
                 self.recipes[name] = survey.recipes(name, config.sets[name])
             except StudyError as error:
                 problems.append(str(error))
+            if survey.left_out:
+                self.notes.append(_left_out_note(name, sorted(set(survey.left_out))))
         self.memo.save()
         if problems:
             raise StudyError("\n".join(problems))
@@ -82,6 +88,15 @@ class SurveyedStudy:
                     )
             except StudyError as error:
                 raise StudyError(f"models.{name}.adapter: {error}") from None
+
+
+def _left_out_note(name: str, files: Sequence[Path]) -> str:
+    by_suffix: dict[str, list[Path]] = {}
+    for file in files:
+        by_suffix.setdefault(file.suffix.lower(), []).append(file)
+    kinds = [first.name + (f" and {len(rest):,} like it" if rest else "") for first, *rest in by_suffix.values()]
+    named = ", ".join(kinds[:MOST_KINDS_NAMED]) + (", and others" if len(kinds) > MOST_KINDS_NAMED else "")
+    return f"sets.{name} leaves out {len(files):,} file(s) that cannot be read as pictures: {named}."
 
 
 def _check_model(key: str, model: Model, facts: Facts) -> None:
