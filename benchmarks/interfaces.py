@@ -26,8 +26,12 @@ def _waits(folder: Path, photos: int) -> dict[str, float]:
         return result
 
     pictures = {"kind": "whole", "image": "photos", "size": 96, "angles": ANGLES}
-    workflow = Workflow(folder, {"features": {"mine": {"scenes": "mine.npy"}}, "sets": {"scenes": pictures}})
-    many_photos(folder, photos, side=160)
+    labelled = {"file": "mine.npy", "labels": "rows.csv"}
+    workflow = Workflow(folder, {"features": {"mine": {"scenes": labelled}}, "sets": {"scenes": pictures}})
+    names = sorted(path.name for path in many_photos(folder, photos, side=160).iterdir())
+    (folder / "rows.csv").write_text(
+        "photo,angle\n" + "".join(f"{name},{angle}\n" for name in names for angle in ANGLES)
+    )
     np.save(folder / "mine.npy", smooth_features(np.tile(ANGLES, photos), WIDTH, noise=5).astype(np.float32))
     timed("snakemake -n", lambda: workflow.run("-n"))
     timed("snakemake", workflow.run)

@@ -281,6 +281,16 @@ class Model(Section):
         return self
 
 
+class ImportedFeatures(Section):
+    file: File
+    labels: File | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _file_alone(cls, given: Any) -> Any:
+        return {"file": given} if isinstance(given, str) else given
+
+
 class Probe(Section):
     seed: Seed = 42
     test_size: Annotated[float, Field(gt=0, le=0.5)] = 0.2
@@ -360,7 +370,7 @@ class Repairing(Section):
 
 class Study(Section):
     models: dict[Name, Model] = {}
-    features: dict[Name, Annotated[dict[str, File], Field(min_length=1)]] = {}  # made elsewhere: a file for each set
+    features: dict[Name, Annotated[dict[str, ImportedFeatures], Field(min_length=1)]] = {}  # for each set
     sets: Annotated[
         dict[Name, Annotated[PictureSet, Field(discriminator="kind"), BeforeValidator(_with_plain_kind)]],
         Field(min_length=1),

@@ -1,7 +1,7 @@
 """Features that were made elsewhere, as .npy or HDF5."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,15 +9,23 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from orientprobe.angles import on_circle
 from orientprobe.errors import StudyError
-from orientprobe.storage.embeddings import OPEN_OPTIONS, Labels
+from orientprobe.storage.embeddings import OPEN_OPTIONS
+
+LABEL_NAMES = {"angle": "angles?", "photo": "photos?", "file": "(file|file_?name|path)s?"}
+
+
+class RowLabels(NamedTuple):
+    """What each row of the features shows, as far as that is given."""
+
+    angle: list[float] | None = None
+    photo: list[str] | None = None
+    file: list[str] | None = None
 
 
 class Foreign(NamedTuple):
     features: Any  # [frames, ...]
-    angle: np.ndarray | None
-    photo: np.ndarray | None
+    labels: RowLabels
 
 
 @contextmanager
@@ -29,46 +37,52 @@ def open_foreign(path: Path, dataset: str = "") -> Iterator[Foreign]:
             features = np.lib.format.open_memmap(path, "r")
         except ValueError:
             raise StudyError(f"{path} is neither HDF5 nor a whole .npy of numbers. Save it with numpy.save.") from None
-        yield Foreign(_numbers(features, path), None, None)
+        yield Foreign(_numbers(features, path), RowLabels())
         return
     with h5py.File(path, "r", **OPEN_OPTIONS) as file:
         arrays: list[str] = []
         file.visititems(lambda name, each: arrays.append(name) if getattr(each, "ndim", 0) > 1 else None)
-        arrays = [name for name in arrays if not name.startswith("checksums/")]
+        arrays = [name for name in arrays if not name.startswith("checksums/") and not _label_in(name)]
         if (name := dataset.strip("/") or (arrays[0] if len(arrays) == 1 else "")) not in arrays:
             listed = ", ".join(arrays[:10]) or "none"
             raise StudyError(
                 f"name one of the arrays in {path} after a colon, as in '{path.name}:x'. It has: {listed}."
             )
-        photo = file.get("photo")
-        names = None if photo is None else photo.asstr()[:] if photo.dtype.kind in "OS" else photo[:].astype(str)
-        yield Foreign(_numbers(file[name], path), file["angle"][:] if "angle" in file else None, names)
+        yield Foreign(_numbers(file[name], path), _labels_beside(file[name], path))
+
+
+def _label_in(dataset: str) -> str | None:
+    name = dataset.rpartition("/")[2].lower()
+    return next((label for label, pattern in LABEL_NAMES.items() if re.fullmatch(pattern, name)), None)
+
+
+def _labels_beside(features: h5py.Dataset, path: Path) -> RowLabels:
+    """In the features' own group or, if that has none, at the top of the file."""
+    found: dict[str, Any] = {}
+    for group in (features.parent, features.file):
+        for name, dataset in group.items():
+            if not (isinstance(dataset, h5py.Dataset) and (label := _label_in(name))):
+                continue
+            if label in found:
+                raise StudyError(f"{path} has '{name}' and another dataset for the {label}. Remove one.")
+            found[label] = _column(dataset, label, path)
+        if found:
+            break
+    return RowLabels(**found)
+
+
+def _column(dataset: h5py.Dataset, label: str, path: Path) -> list[Any]:
+    is_text = h5py.check_string_dtype(dataset.dtype)
+    try:
+        values = np.ravel(dataset.asstr("utf-8")[()] if is_text else dataset[()])
+        return values.astype(float if label == "angle" else str).tolist()
+    except (TypeError, ValueError):
+        raise StudyError(
+            f"{path}: '{dataset.name}' cannot be read. Give numbers for angles, UTF-8 for names."
+        ) from None
 
 
 def _numbers(features: Any, path: Path) -> Any:
     if features.ndim < 2 or features.dtype.kind not in "fiub" or not features.size:
         raise StudyError(f"{path} holds {features.dtype} of the shape {features.shape}. Give numbers, [frames, ...].")
     return features
-
-
-def matching_rows(foreign: Foreign, labels: Labels, usual: Sequence[int], path: Path) -> list[int]:
-    """For each of a set's frames, its row in the file: by the file's labels if it has any, and otherwise `usual`."""
-    count, photos = len(foreign.features), set(labels.photo)
-    if foreign.angle is None:
-        if count != len(usual):
-            raise StudyError(f"{path} has {count:,} rows, and the set {len(usual):,} frames. Give one row a frame.")
-        return list(usual)
-    if foreign.photo is None and len(photos) > 1:
-        raise StudyError(f"{path} has 'angle' but no 'photo', and the set has several photos. Add their names.")
-    names = list(photos) * count if foreign.photo is None else foreign.photo.tolist()
-    if not len(names) == len(foreign.angle) == count:
-        raise StudyError(f"{path} has {count:,} rows of features, and another number of labels. Give one a row.")
-    rows: dict[tuple[str, float], deque[int]] = defaultdict(deque)
-    for row, frame in enumerate(zip(names, on_circle(foreign.angle).round(3).tolist(), strict=True)):
-        rows[frame].append(row)
-    found = []
-    for photo, angle in zip(labels.photo, on_circle(labels.angle).round(3).tolist(), strict=True):
-        if not rows[photo, angle]:
-            raise StudyError(f"{path} has no row for {photo} at {angle:g}°. Check its 'photo' and 'angle'.")
-        found.append(rows[photo, angle].popleft())
-    return found
