@@ -26,6 +26,7 @@ BENCHMARKS = {
     "interfaces": "interfaces",
     "gpu": "gpu",
     "growth": "growth",
+    "verdicts": "verdicts",
 }
 
 

@@ -1,5 +1,6 @@
 """Each sentence of the report claims what its tables show, and no more."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -7,11 +8,20 @@ from orientprobe.gather import TABLES
 from orientprobe.report.findings import findings, opening
 
 BEATS_ALL = dict.fromkeys(("chance", "shuffled", "pixels", "untrained"), "better")
-SAME, PLACE = "indistinguishable", {"model": "m", "set": "s", "scale": "1"}
+SAME, PLACE = "unsure", {"model": "m", "set": "s", "scale": "1"}
+# A difference of errors, and how far its own 95% interval reaches.
+DIFFERENCES = {"better": (-30, 5), "worse": (30, 5), "unsure": (-10, 20), "close": (0, 1), "barely": (-21, 20)}
 
 
 def tables(**rows):
+    rows.setdefault("sets", [{"set": "s", "photos": 120, "groups": 120, "frames": 480, "ambiguous_frames": 0}])
     return {name: pd.DataFrame(rows.get(name, []), columns=columns.split()) for name, columns in TABLES.items()}
+
+
+def interval(verdict, scale=1):
+    mean, reach = DIFFERENCES.get(verdict, (0, np.nan))
+    low, high = sorted([scale * (mean - reach), scale * (mean + reach)])
+    return {"difference": scale * mean, "ci_low": low, "ci_high": high, "units": 120}
 
 
 def probed(split, *verdicts, **more):
@@ -25,7 +35,7 @@ def probed(split, *verdicts, **more):
             for source, error in errors.items()
             if source in (*by_control, "trained")
         ]
-        comparisons += [case | {"control": control, "verdict": verdict} for control, verdict in by_control.items()]
+        comparisons += [case | {"control": control} | interval(verdict) for control, verdict in by_control.items()]
     return {"probes": probes, "comparisons": comparisons}
 
 
@@ -41,21 +51,22 @@ def without(verdicts, control):
     ("verdicts", "claims", "silent"),
     [
         ([BEATS_ALL], ["20° for m0", "carry orientation.", "gets the credit: raw pixels score 66°"], "not"),
-        ([BEATS_ALL | {"pixels": SAME}], ["carry orientation.", "not shown to matter"], "credit"),
-        ([BEATS_ALL | {"untrained": "worse"}], ["not shown to matter", "untrained (70°)"], "credit"),
+        ([BEATS_ALL | {"pixels": SAME}], ["carry orientation.", "cannot tell whether the probe beats raw"], "credit"),
+        ([BEATS_ALL | {"untrained": "worse"}], ["loses to the same model untrained (70°)"], "credit"),
+        ([BEATS_ALL | {"untrained": "close"}], ["within 1.2° of the same model untrained"], "cannot tell"),
         ([without(BEATS_ALL, "untrained")], ["No untrained twin ran, so", "beats raw pixels"], "Training"),
-        ([without(BEATS_ALL, "untrained") | {"pixels": "worse"}], ["loses to raw pixels (66°)"], "beats"),
-        ([BEATS_ALL | {"shuffled": SAME}], ["no sign"], "orientation"),
-        ([BEATS_ALL | {"chance": "worse"}], ["no sign"], "credit"),
-        ([dict.fromkeys(BEATS_ALL, "untested")], ["A verdict needs at least 10"], "no sign"),
+        ([BEATS_ALL | {"shuffled": SAME}], ["cannot tell", "lead over shuffled labels is 10°"], "orientation"),
+        ([BEATS_ALL | {"chance": SAME}], ["These 120 photos cannot", "10° (−15° to 35°). About 1,"], "no sign"),
+        ([BEATS_ALL | {"chance": "barely"}], ["cannot tell"], "orientation"),
+        ([BEATS_ALL | {"chance": "close"}], ["at most 1.2° better than guessing"], "cannot tell"),
+        ([BEATS_ALL | {"chance": "worse"}], ["is worse than guessing"], "credit"),
+        ([dict.fromkeys(BEATS_ALL, "untested")], ["A verdict needs at least 10"], "cannot tell"),
         (
             [BEATS_ALL, BEATS_ALL | {"chance": SAME}, without(BEATS_ALL, "untrained")],
-            ["orientation for m0 and m2.", "credit for m0:", "No untrained twin ran for m2"],
-            "not shown",
+            ["orientation for m0 and m2.", "credit for m0:", "No untrained twin ran for m2", "of upright for m1"],
+            "loses",
         ),
-        ([BEATS_ALL, without(BEATS_ALL, "untrained") | {"pixels": "worse"}], ["That probe loses to raw"], "The probe"),
-        ([BEATS_ALL] + [without(BEATS_ALL, "untrained")] * 2, ["for m1 and m2", "Each of those beats"], "Each probe"),
-        ([BEATS_ALL] * 5 + [BEATS_ALL | {"pixels": SAME}], ["over 6 models", "5 of the 6", "matter for m5"], "twin"),
+        ([BEATS_ALL] * 5 + [BEATS_ALL | {"pixels": SAME}], ["over 6 models", "5 of the 6", "(66°) for m5"], "twin"),
     ],
 )
 def test_on_held_out_photos(verdicts, claims, silent):
@@ -73,16 +84,8 @@ def test_on_held_out_photos(verdicts, claims, silent):
             "orientation",
         ),
         ([without(BEATS_ALL, "untrained")], "The probe beats raw pixels", "untrained"),
-        (
-            [BEATS_ALL, without(BEATS_ALL, "untrained")],
-            "The one that was tested beats the same",
-            "Each probe beats the same",
-        ),
-        (
-            [BEATS_ALL] * 2 + [BEATS_ALL | {"pixels": SAME}],
-            "better in 2 and not clearly different in 1",
-            "Each probe beats raw",
-        ),
+        ([BEATS_ALL, without(BEATS_ALL, "untrained")], "untrained (70°) for m0.", "(66°) for"),
+        ([BEATS_ALL] * 2 + [BEATS_ALL | {"pixels": SAME}], "for m0 and m1. These 480 frames cannot tell", "loses"),
         ([dict.fromkeys(BEATS_ALL, "untested")], "Too few frames", "beats"),
     ],
 )
@@ -114,14 +117,14 @@ def choice(reader, accuracy, frames="all", **more):
 
 def pair(reader, other, verdict, frames="all"):
     names = {"reader": reader, "question": "q", "other_reader": other, "other_question": "q"}
-    return PLACE | names | {"frames": frames, "score": "accuracy", "verdict": verdict}
+    return PLACE | names | {"frames": frames, "score": "accuracy"} | interval(verdict, -0.01)
 
 
 @pytest.mark.parametrize(
     ("verdict", "claim"),
     [
         ("better", "is above the answer"),
-        (SAME, "not clearly different"),
+        (SAME, "the difference is 0.10 (−0.10 to 0.30). About"),
         ("untested", "too few photos"),
         (None, "0.25."),
     ],
@@ -137,7 +140,7 @@ def test_on_repairs():
     rows = [choice("layout", 0.8, "repair_test"), choice("layout", 0.4, "repair_test", question="new")]
     pairs = [pair("layout", "answer", "better", "repair_test"), pair("layout", "probe", "worse", "repair_test")]
     text = said("repairs", choices=rows, choice_pairs=pairs, training=[PLACE | {"trained_on": "q"}])
-    assert "0.80 on held-out photos: above the unrepaired answer and below the probe" in text
+    assert "0.80 on held-out photos. That is above the unrepaired answer. That is below the probe" in text
     assert "never trained on, it scores 0.40 (new)" in text
     assert "unrelated" not in text
     harm = [PLACE | {"reader": "layout", "prompt": "all", "changed": 0.6, "other_photo_changed": 0.9}]
@@ -145,9 +148,9 @@ def test_on_repairs():
     assert "changes 60% of the answers to unrelated questions. Showing another photo changes 90%" in text
 
 
-@pytest.mark.parametrize(("low", "claim"), [(0.1, "Shuffling"), (-0.1, "nothing to trace"), (None, "too few photos")])
+@pytest.mark.parametrize(("low", "claim"), [(0.1, "Shuffling"), (-0.1, "cannot tell"), (np.nan, "too few photos")])
 def test_on_traces(low, claim):
-    row = PLACE | {"test": "shuffle", "contrast": "all", "evidence": 0.2, "effect": 0.0, "evidence_high": 0.3}
+    row = PLACE | {"test": "shuffle", "contrast": "all", "evidence": 0.2, "effect": 0.0, "evidence_high": 0.4 - low}
     assert claim in said("trace", trace=[row | {"evidence_low": low}])
 
 
@@ -157,20 +160,28 @@ def test_on_backgrounds(error, claim):
     text = said("background", sets=sets, transfer=[{"train": "fg", "test": "bg", "mae": 90, "mae_foreground": error}])
     assert claim in text
     assert "pixels" not in text
+    pairs = [{"train": "fg", "test": name, "mae": 80, "mae_foreground": 80} for name in ("fg", "bg")]
+    assert "thrown" not in said("background", sets=sets, transfer=pairs)
 
 
 @pytest.mark.parametrize(
-    ("verdict", "claim"), [("better", "gives the angle away:"), (SAME, "not shown"), ("untested", "Too few")]
+    ("verdict", "claim"),
+    [("better", "gives the angle away:"), (SAME, "cannot tell"), ("close", "little away"), ("untested", "Too few")],
 )
 def test_on_resampling(verdict, claim):
-    row = {"source": "trained", "period": 90, "mae": 2, "chance": 22, "verdict": verdict}
+    row = PLACE | {"source": "trained", "period": 90, "mae": 2, "chance": 22} | interval(verdict)
     assert claim in said("interpolation", interpolation=[row])
 
 
-@pytest.mark.parametrize("verdict", ["used", "opposed", SAME, "inconclusive"])
-def test_on_steering(verdict):
-    text = said("steering", steering=[PLACE | {"verdict": verdict, "probe_share": 0.5, "random_share": 0.1}])
-    assert ("uses those directions" in text, "50%" in text) == (verdict == "used", verdict != "inconclusive")
+@pytest.mark.parametrize(
+    ("swap", "probe", "claim"),
+    [(2, 1, "uses those directions"), (2, -1, "less than random"), (2, 0.3, "cannot tell"), (0.4, 1, "inconclusive")],
+)
+def test_on_steering(swap, probe, claim):
+    row = {"swap": swap, "swap_ci_high": swap + 0.5, "probe": probe, "random": 0, "beyond_random_ci_high": probe + 0.5}
+    text = said("steering", steering=[PLACE | row | {"n_pairs": 48, "units": 48, "probe_share": 0.5}])
+    assert claim in text
+    assert ("50%" in text) == (claim != "inconclusive")
 
 
 def test_on_answers():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.verdicts import CLAIM, simulated_findings
 from orientprobe.analyses.pairs import pair_rows
 from orientprobe.analyses.probe import fit_splits, scores_of
 from orientprobe.analyses.probe_tables import Probed
@@ -13,6 +14,7 @@ from orientprobe.angles import to_plane
 from orientprobe.probing.bootstrap import estimate, holm, split_estimate
 from orientprobe.probing.splits import all_folds
 from orientprobe.protocol import Protocol
+from orientprobe.report.leads import Lead
 
 
 def simulate(random, angles, photo, settings, signal=0.0, width=24, taps=("encoder",)):
@@ -87,3 +89,24 @@ def test_the_formula_and_the_p_value_are_the_t_tests():
 
 def test_holms_correction():
     assert holm(np.array([0.04, 0.001, 0.03, 0.5])) == pytest.approx([0.09, 0.004, 0.09, 0.5])
+
+
+def test_twelve_sources_of_noise_seldom_make_a_claim():
+    """`make bench ONLY=verdicts` has more runs."""
+    random = np.random.default_rng(0)
+    assert sum(bool(CLAIM.search(simulated_findings(random, 10, 12))) for _ in range(8)) == 0
+    assert "carry orientation" in simulated_findings(random, 24, 12, signal=3)
+
+
+def test_the_leads_of_many_tests_hold_together_and_the_suggested_size_tells():
+    random = np.random.default_rng(0)
+
+    def lead(count, truth, tests=20):
+        found = estimate(truth + random.standard_normal(count), np.arange(count), resample=False)
+        return Lead.of(found.mean, found.high, count, tests)
+
+    false = [any(each.is_ahead or each.is_behind for each in (lead(12, 0) for _ in range(20))) for _ in range(500)]
+    assert 0.025 < np.mean(false) < 0.07
+    unsure = [each for each in (lead(12, 0.5) for _ in range(200)) if not each.is_ahead]
+    sizes = [int(each.would_tell(12, 0.3).split()[1].replace(",", "")) for each in unsure]
+    assert np.mean([lead(size, 0.5).is_ahead for size in sizes]) > 0.7

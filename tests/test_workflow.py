@@ -117,7 +117,7 @@ def test_nothing_stored_is_pickled(finished):
 
 def test_findings_claim_orientation_only_from_held_out_photos(finished):
     tables = dict(read_tables(finished.results / "tables", TABLES))
-    tables["comparisons"]["verdict"] = "better"
+    tables["comparisons"] = tables["comparisons"].assign(difference=-30.0, ci_low=-30.1)
     assert [section for section, text in findings(tables) if "orientation" in text] == ["photos"]
 
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from orientprobe.analyses.base import PLACE, Row
-from orientprobe.analyses.pairs import LEVEL
 from orientprobe.analyses.readers import NONE_SAID, Classified, Reader, option_said
-from orientprobe.probing.bootstrap import Estimate, holm
+from orientprobe.probing.bootstrap import LEVEL, Estimate, holm
 from orientprobe.probing.shares import (
     CONTRASTS,
     auc_values,
@@ -31,7 +30,7 @@ TABLES = {
     "confusion": f"{_READER} angle chosen share said_share",
     "yes_no": f"{_READER} against n auc auc_low auc_high balanced_accuracy yes_rate said_yes_rate said_none",
     "choice_pairs": f"{PLACE} frames between score reader question other_reader other_question difference ci_low "
-    "ci_high p p_holm verdict",
+    "ci_high p p_holm verdict units",
     "choice_frames": f"{PLACE} reader seed question order photo angle right_option likeliest_option "
     "probability_right said_option text",
 }
@@ -163,7 +162,7 @@ class Comparison:
             if each.units:
                 verdict = "indistinguishable" if corrected >= LEVEL else each._replace(mean=-each.mean).verdict
                 names = first.label | {f"other_{key}": value for key, value in second.label.items()}
-                interval = {"difference": each.mean, "ci_low": each.low, "ci_high": each.high}
+                interval = {"difference": each.mean, "ci_low": each.low, "ci_high": each.high, "units": each.units}
                 tested = {"between": between, "score": score, "p": p, "p_holm": corrected, "verdict": verdict}
                 yield "choice_pairs", {**self.where, **names, **interval, **tested}
 

@@ -9,14 +9,13 @@ import numpy as np
 from orientprobe.analyses.base import Row
 from orientprobe.analyses.probe_tables import Probed
 from orientprobe.config import main_taps
-from orientprobe.probing.bootstrap import holm, split_estimate
+from orientprobe.probing.bootstrap import LEVEL, holm, split_estimate
 from orientprobe.probing.splits import codes
 
 TABLES = {
     "pairs": "set scale between split pooling model tap other_model other_tap difference ci_low ci_high units "
     "p p_holm verdict"
 }
-LEVEL = 0.05
 
 
 class _Contender(NamedTuple):

@@ -25,7 +25,7 @@ class Traces(Result):
 class Resampling(Analysis):
     rule = "resampling"
     result = Traces
-    tables = {"interpolation": f"{PLACE} tap source period mae chance difference ci_low ci_high verdict"}
+    tables = {"interpolation": f"{PLACE} tap source period mae chance difference ci_low ci_high verdict units"}
     settings: Probe
     pooling: str = "flat"
 

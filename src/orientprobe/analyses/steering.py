@@ -18,7 +18,7 @@ from orientprobe.storage.embeddings import Embeddings
 
 TABLES = {
     "steering": f"{PLACE} tap n_pairs swap swap_ci_low swap_ci_high probe random beyond_random_ci_low "
-    "beyond_random_ci_high probe_share random_share verdict",
+    "beyond_random_ci_high probe_share random_share verdict units",
     "steering_pairs": f"{PLACE} photo angle other_angle log_odds swap probe random step_norm",
 }
 

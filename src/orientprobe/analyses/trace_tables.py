@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from orientprobe.analyses.base import PLACE, Row
-from orientprobe.analyses.pairs import LEVEL
 from orientprobe.analyses.readers import Classified
-from orientprobe.probing.bootstrap import Estimate, holm
+from orientprobe.probing.bootstrap import LEVEL, Estimate, holm
 from orientprobe.probing.shares import CONTRASTS, over_photos, probabilities
 from orientprobe.storage.choices import Traced
 
@@ -15,7 +14,7 @@ _WITH_INTERVALS = ("evidence", "effect", "control", "difference", "share", "move
 TABLES = {
     "trace": f"{PLACE} question contrast test tokens first_layer last_layer n "
     + " ".join(f"{name} {name}_low {name}_high" for name in _WITH_INTERVALS)
-    + " p_holm verdict"
+    + " p_holm verdict units"
 }
 
 
@@ -80,4 +79,7 @@ def _contrast_rows(
                     "share", over_photos(share + (effects[:, index] - share * whole) / whole.mean(), groups)
                 )
             verdict = trace_verdict(effect, difference, p)
-            yield "trace", row | _columns("difference", difference) | {"p_holm": p, "verdict": verdict}
+            yield (
+                "trace",
+                row | _columns("difference", difference) | {"p_holm": p, "verdict": verdict, "units": evidence.units},
+            )

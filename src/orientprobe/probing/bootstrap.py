@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from orientprobe.probing.splits import codes
 
+LEVEL = 0.05  # the chance of a false verdict
 RESAMPLES = 2000
 MOST_RESAMPLED = 500  # units. Beyond, the formula that the bootstrap converges to is used
 FEWEST_UNITS = {"random": 5, "photo": 10}

@@ -104,4 +104,5 @@ def steering_effect(
         "probe_share": probe.mean() / whole.mean if conclusive else np.nan,
         "random_share": random.mean() / whole.mean if conclusive else np.nan,
         "verdict": verdict,
+        "units": whole.units,
     }

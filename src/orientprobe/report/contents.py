@@ -55,7 +55,12 @@ def with_display_names(table: pd.DataFrame, config: Study) -> pd.DataFrame:
 
 
 def read_tables(folder: Path, names: Iterable[str]) -> Tables:
-    tables = {name: read_table(folder / f"{name}.tsv") for name in names if name != "predictions"}
+    # An earlier release's tables can lack a column.
+    tables = {
+        name: read_table(folder / f"{name}.tsv").reindex(columns=TABLES[name].split())
+        for name in names
+        if name != "predictions"
+    }
     return tables | {"predictions": _shown_predictions(folder / "predictions.tsv", tables["probes"])}
 
 

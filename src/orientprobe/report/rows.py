@@ -87,3 +87,7 @@ def main_choices(choices: pd.DataFrame) -> pd.DataFrame:
     tap = main_taps(set(probes.tap))[0]
     pooling = main_pooling(where(probes, tap=tap).pooling)
     return choices[~choices.reader.isin(["probe", "untrained"]) | (choices.tap == tap) & (choices.pooling == pooling)]
+
+
+def set_size(tables: Tables, name: str, column: str = "photos") -> int:
+    return int(where(tables["sets"], set=name)[column].iloc[0])
