@@ -1,15 +1,19 @@
-"""Deletes the files that the study's config has no use for."""
+"""Deletes the files that the study has no use for."""
 
+import os
 from pathlib import Path
 
+from orientprobe import language_specs, model_specs
+from orientprobe.analyses import all_analyses
 from orientprobe.job import run_job
-from orientprobe.study.upkeep import superseded
+from orientprobe.study.cleaning import clean, superseded
 from orientprobe.summary import Summary
+
+KINDS = {kind.rule: kind for kind in (*model_specs.ALL, *language_specs.ALL, *all_analyses().values(), Summary)}
 
 
 def main(summary: Summary, results: Path) -> None:
-    for path in list(superseded(summary, results)):
-        path.unlink()
+    clean(list(superseded(summary, results, KINDS)), os.environ.get("ORIENTPROBE_CLEAN", "ask"))
 
 
 if __name__ == "__main__":

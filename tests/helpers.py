@@ -119,6 +119,16 @@ class Workflow:
         paths = (path for pattern in patterns for path in self.results.glob(pattern) if "_pixels" not in path.parts)
         return {path: path.stat().st_ino for path in paths}
 
+    def contents(self):
+        """Of every file in results/, but for a plan's own records."""
+        paths = (path for path in self.results.rglob("*") if path.is_file())
+        records = ("files.json", "last_run.json", "requests", "checkpoints")
+        return {path: hash(path.read_bytes()) for path in paths if set(records).isdisjoint(path.parts)}
+
+    def clean(self, *options, typed=""):
+        command = [sys.executable, "-c", "from orientprobe.cli import main; main()", "clean", *options]
+        return subprocess.check_output([*command, *self.command()[3:]], cwd=ROOT, text=True, input=typed)
+
     def forget(self, *patterns):
         for path in [path for pattern in patterns for path in self.results.glob(pattern)]:
             path.unlink()

@@ -90,9 +90,20 @@ def test_a_truncated_file_is_named_and_left_alone_unless_it_is_cheap(finished, s
     for path in (*study.results.glob("work/probe/_pixels/NA/4.*"), study.results / "embeddings/_pixels/NA/4.h5"):
         os.truncate(path, 500)
     study.forget("report.html", "tables/*")
-    planned = study.planned()
-    assert planned >= {"stimuli _pixels/NA/4", "probe _pixels/NA/4"}
-    assert not on_gpu(planned)
+    before, model_files = study.contents(), study.model_files()
+    assert study.run("-n").count("is not whole") == 2
+    assert study.contents() == before
+    study.run("tables")
+    assert (study.tables(), study.model_files()) == (finished.tables(), model_files)
+
+
+@pytest.mark.parametrize("options", [["-n"], []])
+def test_a_newer_releases_file_is_never_deleted(study, options):
+    with h5py.File(study.results / "embeddings/_pixels/NA/4.h5", "r+") as file:
+        file.attrs["format_version"] = 99
+    before = study.contents()
+    assert "written by a newer orientprobe" in study.run(*options, ok=False)
+    assert study.contents() == before
 
 
 def test_zeroed_features_reach_no_table(study):

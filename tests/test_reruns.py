@@ -148,10 +148,10 @@ def test_a_removed_model_leaves_the_report_at_once_and_the_disk_on_request(study
     assert study.planned("tables") == {"begin_study", "tables"}
 
     study.config["models"] = reduced
-    clean = [sys.executable, "-c", "from orientprobe.cli import main; main()", "clean", *study.command()[3:]]
-    assert "Would delete" in subprocess.check_output([*clean, "-n"], cwd=ROOT, text=True)
-    assert study.model_files() == before
-    subprocess.run(clean, cwd=ROOT, check=True)
+    for options, typed in ((["-n", "--yes"], "y"), ([], ""), ([], "no")):
+        assert "results/answers/vlm/photos/1." in study.clean(*options, typed=typed)
+        assert study.model_files() == before
+    study.clean(typed="y")
     assert set(study.model_files()) == {path for path in before if "vlm" not in path.parts[-3]}
     assert study.planned() == set()
 
@@ -213,3 +213,18 @@ def test_losing_the_working_files_costs_no_extraction_and_no_answer(study):
     shutil.rmtree(study.results / "work")
     study.forget("tables/*")
     assert on_gpu(study.planned()) == {"steer vlm/photos/1"}
+
+
+def test_clean_spares_the_last_runs_files_and_all_that_we_did_not_write(study):
+    ours = next(study.results.glob("embeddings/plain/NA/4.*.h5"))
+    for name in (f"4.{'a' * 20}.h5", f"{ours.stem}.backup.h5", f"notes.{'b' * 20}.txt", f".mine.{'c' * 20}.partial"):
+        shutil.copyfile(ours, ours.with_name(name))
+        os.utime(ours.with_name(name), (0, 0))
+    shutil.copytree(study.results / "embeddings/vlm", study.results / "embeddings/vlm-backup")
+    for name in ("work/specs/mine", f"work/specs/{'d' * 20}", f"logs/{'e' * 20}.log", "records/mine.txt"):
+        (study.results / name).parent.mkdir(exist_ok=True)
+        (study.results / name).write_text("mine")
+    before = study.contents()
+    study.config = {"models": {"other": {"checkpoint": "plain"}}, "sets": {"cat": CAT}}
+    study.clean("--yes")
+    assert not before.items() - study.contents().items()

@@ -1,6 +1,7 @@
 """The `orientprobe` command."""
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
@@ -28,17 +29,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="orientprobe")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("init", help="make a study folder, in which snakemake runs").add_argument("folder", type=Path)
-    commands.add_parser(
+    cleaning = commands.add_parser(
         "clean",
-        help="delete the results that the study's config has no use for",
-        description="Run it where you run snakemake, with the same --configfile and --directory. -n only lists.",
+        help="delete results that neither the config nor the last run uses",
+        description="Run it where you run snakemake, with the same --configfile and --directory.",
+        allow_abbrev=False,
     )
+    cleaning.add_argument(
+        "-n", "--dry-run", "--dryrun", dest="mode", action="store_const", const="list", help="only list"
+    )
+    cleaning.add_argument("-y", "--yes", action="store_true", help="delete model work too, without asking")
     exporting = commands.add_parser("export", help="write an embeddings file as plain HDF5 in float32")
     exporting.add_argument("source", type=Path)
     exporting.add_argument("target", type=Path)
     given, for_snakemake = parser.parse_known_args()
     if given.command == "clean":
-        sys.exit(subprocess.call([sys.executable, "-m", "snakemake", "clean_superseded", *for_snakemake, "-q", "all"]))
+        mode = given.mode or ("yes" if given.yes else "ask")
+        command = [sys.executable, "-m", "snakemake", "clean_superseded", *for_snakemake, "-q", "all"]
+        sys.exit(subprocess.call(command, env=os.environ | {"ORIENTPROBE_CLEAN": mode}))
     given = parser.parse_args()
     try:
         if given.command == "export":

@@ -9,6 +9,11 @@ class StudyError(ValueError):
     """A fault that the user can fix. The message names the file or key, the cause and the fix."""
 
 
+class NewerFormatError(StudyError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} was written by a newer orientprobe. Upgrade to read it.")
+
+
 def changed_file(path: str | Path) -> StudyError:
     return StudyError(f"{path} has changed since this run began. Put it back, or run again to use it.")
 

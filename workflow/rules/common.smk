@@ -249,16 +249,6 @@ def nothing_but_the_study(wildcards):
     return []
 
 
-@functools.cache
-def list_superseded():
-    print(this_run().describe_superseded(), flush=True)
-
-
-def nothing_but_a_listing(wildcards):
-    list_superseded()
-    return []
-
-
 # Commands. Snakemake does not track a param whose function takes `threads`, so a moved Python reruns nothing.
 
 
@@ -279,11 +269,11 @@ def script_path(name):
     return PIPELINE_FOLDER / "scripts" / f"{name}.py"
 
 
-def script(name, offline=False):
+def script(name, offline=False, forks=True):
     def command(wildcards, threads):
         arguments = [script_path(name), results_folder(), spec(wildcards).key]
         environment = ["env", *map("=".join, OFFLINE.items())] if offline else []
-        starts_warm = not on_a_cluster() and can_fork(spec(wildcards).cost.gpu)
+        starts_warm = forks and not on_a_cluster() and can_fork(spec(wildcards).cost.gpu)
         launcher = ["-P", "-m", warm.__name__] if starts_warm else []
         return shlex.join([*environment, *python(), *launcher, *map(str, arguments)])
 

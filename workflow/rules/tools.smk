@@ -66,7 +66,7 @@ rule plan:
 rule clean_superseded:
     """What `orientprobe clean` runs."""
     input:
-        nothing_but_a_listing,
+        nothing_but_the_study,
     log:
         "results/logs/clean.log",
     localrule: True
@@ -75,6 +75,6 @@ rule clean_superseded:
     resources:
         **LOCAL_JOB,
     params:
-        script=script("clean"),
+        script=script("clean", forks=False),
     shell:
         "{params.script} 2>&1 | tee {log:q}"

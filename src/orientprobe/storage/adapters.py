@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from orientprobe.config import RepairKind
-from orientprobe.errors import StudyError
+from orientprobe.errors import NewerFormatError, StudyError
 from orientprobe.files import damaged
 
 FORMAT_VERSION = 1
@@ -63,7 +63,7 @@ def read_adapter(path: Path) -> tuple[AdapterFacts, dict[str, np.ndarray]]:
     except (SafetensorError, ValidationError) as error:
         raise damaged(path, "it is not a whole adapter") from error
     if facts.format_version > FORMAT_VERSION:
-        raise StudyError(f"{path} was written by a newer orientprobe. Upgrade to read it.")
+        raise NewerFormatError(path)
     if metadata.get("sha256") != _digest(arrays):
         raise damaged(path, "its weights differ from what was written")
     return facts, arrays

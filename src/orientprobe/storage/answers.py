@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from orientprobe.errors import StudyError
+from orientprobe.errors import NewerFormatError
 from orientprobe.files import damaged, write_bytes
 from orientprobe.storage.journal import Journal, parse_lines
 
@@ -43,4 +43,4 @@ def read_answers(path: Path) -> list[StoredAnswer]:
             return parse_lines(content, StoredAnswer)
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(path, "a line is not a whole answer") from error
-    raise StudyError(f"{path} was written by a newer orientprobe. Upgrade to read it.")
+    raise NewerFormatError(path)

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from orientprobe.config import ONE_VECTOR_TAP
-from orientprobe.errors import StudyError
+from orientprobe.errors import NewerFormatError, StudyError
 from orientprobe.files import canonical, damaged
 from orientprobe.storage.features import Features
 
@@ -59,7 +59,7 @@ def read_attributes(path: Path) -> dict[str, Any]:
     except UNREADABLE as error:
         raise damaged(path, error) from error
     if newer:
-        raise StudyError(f"{path} was written by a newer orientprobe. Upgrade to read it.")
+        raise NewerFormatError(path)
     return attributes
 
 

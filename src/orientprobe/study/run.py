@@ -24,7 +24,7 @@ from orientprobe.study.checks import load_checks
 from orientprobe.study.downloads import with_its_markers
 from orientprobe.study.dtypes import pin_dtypes, resolve_dtypes
 from orientprobe.study.jobs import Jobs
-from orientprobe.study.plan_table import describe_plan, size
+from orientprobe.study.plan_table import describe_plan
 from orientprobe.study.provenance import vouch_for
 from orientprobe.study.summarise import summarise
 from orientprobe.study.survey import SurveyedStudy
@@ -105,11 +105,15 @@ class Run:
         return Jobs(self.study, self.machine, self.dtypes, released.released_keys(self.results))
 
     def _look_over_results(self) -> None:
-        for pattern in ("embeddings/*/*/*.h5", "answers/*/*/*.jsonl"):
+        """A dry run only looks."""
+        for pattern in ("embeddings/*/*/*.h5", "answers/*/*/*.jsonl") if self.invocation.real else ():
             for path in list(self.results.glob(pattern)):
                 if upkeep.DOCUMENTED_STEM.fullmatch(path.stem):
                     upkeep.set_aside(path)
-        upkeep.audit(self.specs.values(), self.results, self.study.memo, released.released_keys(self.results))
+        keys = released.released_keys(self.results)
+        self.unsound = upkeep.unsound_files(self.specs.values(), self.results, self.study.memo, keys)
+        for path in self.unsound if self.invocation.real else ():
+            path.unlink()
         self.study.memo.save()
 
     def _settle_inputs(self) -> list[Path]:
@@ -159,19 +163,15 @@ class Run:
         checks: list[Spec] = []
         for name in sorted(self.study.config.models):
             spec = plan_check(self.jobs, name)
-            (self.results / spec.path).unlink(missing_ok=True)  # a check is never up to date
+            if self.invocation.real:  # a check is never up to date
+                (self.results / spec.path).unlink(missing_ok=True)
             checks.append(with_its_markers(spec, [], self.results))
             self.specs[spec.key] = checks[-1]
             save_spec(self.results, checks[-1])
         return checks
 
-    def describe_superseded(self) -> str:
-        sizes = {path: path.stat().st_size for path in upkeep.superseded(self.summary, self.results)}
-        costly = [str(path) for path in sizes if path.suffix in (".h5", ".jsonl", ".safetensors", ".partial")]
-        verb = "Deleting" if self.invocation.real else "Would delete"
-        return "\n".join([*costly, f"{verb} {len(sizes):,} superseded files, {size(sum(sizes.values()))} in all."])
-
     def describe(self, jobs: Iterable[tuple[str, Cost]]) -> str:
         plan = describe_plan(list(jobs), self.dtypes, self.machine, list(self.study.config.features))
+        damaged = [f"{path} is not whole. A run makes it again if a job needs it." for path in self.unsound]
         missing = [self.study.missing_message()] if self.study.missing else []
-        return "\n\n".join([plan, *self.study.notes, *missing])
+        return "\n\n".join([plan, *self.study.notes, *damaged, *missing])

@@ -1,11 +1,10 @@
 """Looks over the files in results/ before Snakemake does, so that one that exists is what its name says."""
 
 import re
-import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from orientprobe.errors import StudyError
+from orientprobe.errors import NewerFormatError, StudyError
 from orientprobe.files import FileMemo, damaged, file_digest
 from orientprobe.model_specs import Ask, Join, ModelSpec
 from orientprobe.specs import Spec
@@ -13,11 +12,9 @@ from orientprobe.storage.adapters import read_adapter
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.embeddings import made_otherwise, read_attributes
 from orientprobe.storage.results import Result
-from orientprobe.summary import Summary, make_link
+from orientprobe.summary import make_link
 
-KEY = re.compile(r"(?<![^./])[0-9a-fij][0-9a-f]{19}(?![^.])")
 DOCUMENTED_STEM = re.compile(r"\d+(\.\d{1,5})?")  # a scale
-QUIET_SECONDS = 3600  # after which no job is taken to be writing a partial file
 
 
 class Stamped(Result):
@@ -45,8 +42,9 @@ def is_whole_json(path: Path) -> bool:
     return content.endswith(b"}") and b"\0" not in content
 
 
-def audit(specs: Iterable[Spec], results: Path, memo: FileMemo, released_keys: Mapping[str, str]) -> None:
-    """Deletes what is unsound and cheap, and refuses to go on with what is unsound and cost a model's time."""
+def unsound_files(specs: Iterable[Spec], results: Path, memo: FileMemo, released_keys: Mapping[str, str]) -> list[Path]:
+    """Those that are cheap to make again. Refuses to go on with one that cost a model's time."""
+    found = []
     for spec in specs:
         if not (path := results / spec.path).exists():
             continue
@@ -54,10 +52,11 @@ def audit(specs: Iterable[Spec], results: Path, memo: FileMemo, released_keys: M
             if isinstance(spec, Join) and not all((results / part.path).exists() for part in spec.parts):
                 raise damaged(path, "one of its shares is gone")
             _verify(spec, path, memo, released_keys.get(spec.key))
-        except StudyError:
-            if isinstance(spec, ModelSpec):  # too costly to redo unasked, and a backup may exist
+        except StudyError as error:
+            if isinstance(spec, ModelSpec) or isinstance(error, NewerFormatError):
                 raise
-            path.unlink()
+            found.append(path)
+    return found
 
 
 def _verify(spec: Spec, path: Path, memo: FileMemo, released_key: str | None) -> None:
@@ -80,22 +79,7 @@ def set_aside(link: Path) -> None:
             link.unlink()
     elif link.exists():
         target = link.with_name(f"{link.stem}.{stamp_of(link)}{link.suffix}")
-        if target.exists() and file_digest(target) == file_digest(link):
-            link.unlink()
-        else:
-            link.replace(target)
+        if target.exists() and (digest := file_digest(target)) != file_digest(link):
+            target.replace(target.with_name(f"{target.name}.replaced-{digest}"))
+        link.replace(target)
         make_link(link, target)
-
-
-def superseded(summary: Summary, results: Path) -> Iterator[Path]:
-    """The files with a key that this study has no use for, and what is left of abandoned jobs and of 0.1.0."""
-    current = {key for path in (*summary.files, summary.path) for key in KEY.findall(path)}
-    yield from (path for path in results.glob("records/**/*") if path.is_file())
-    for folder in ("embeddings", "answers", "adapters", "work", "logs"):
-        for path in sorted((results / folder).rglob("*")):
-            keys = KEY.findall(path.name)
-            if path.suffix == ".partial":  # its name goes on with the writer's own key
-                if not current.intersection(keys[:1]) and time.time() - path.stat().st_mtime > QUIET_SECONDS:
-                    yield path
-            elif path.is_file() and not current.issuperset(keys):
-                yield path
