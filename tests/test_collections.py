@@ -68,6 +68,8 @@ def test_groups_by_folder_or_column(tree):
     assert list(groups({"image": "tree/list.csv", "group": "author"}, tree).values()) == ["A B", "A B", "C", "C"]
     with pytest.raises(StudyError, match=r"no column 'autor'\. Did you mean 'author'"):
         groups({"image": "tree/list.csv", "group": "autor"}, tree)
+    (tree / "tree/named.csv").write_text((tree / "tree/list.csv").read_text().replace("Author", "Group"))
+    assert list(groups({"image": "tree/named.csv"}, tree).values()) == ["A B", "A B", "C", "C"]
     (tree / "tree/gap.csv").write_text("file,author\na.png,\n")
     with pytest.raises(StudyError, match="line 2: 'author' is empty"):
         groups({"image": "tree/gap.csv", "group": "author"}, tree)

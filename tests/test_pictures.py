@@ -1,5 +1,6 @@
 """Pictures and manifests as people really save them."""
 
+import contextlib
 import struct
 import unicodedata
 
@@ -277,3 +278,12 @@ def test_frames_that_would_be_stretched_differently_are_refused(tmp_path):
         Image.fromarray(np.full((20, 20), brightest, np.uint16)).save(tmp_path / f"{angle}.png")
     with pytest.raises(StudyError, match=r"uses 12 bits and .*40\.png 10 bits"):
         recipes({"kind": "frames", "folder": "."}, tmp_path)
+
+
+@pytest.mark.parametrize(("stop", "is_refused"), [(120, True), (500, True), (180, False), (190, False), (360, False)])
+def test_every_tenth_frame_of_a_video_does_not_pass_for_degrees(tmp_path, stop, is_refused):
+    for number in range(0, stop, 10):
+        (tmp_path / f"clip_{number}.png").touch()
+    with pytest.raises(StudyError, match="may count frames") if is_refused else contextlib.nullcontext():
+        assert len(read_folder(tmp_path, [], None)) == stop / 10
+    assert len(read_folder(tmp_path, [], None, "degrees")) == stop / 10

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from orientprobe.errors import StudyError, suggestion
 from orientprobe.stimuli.pictures import is_picture, pictures_in
 from orientprobe.stimuli.table import Table, find_table, read_text
-from orientprobe.stimuli.units import FIX, in_degrees, read_number
+from orientprobe.stimuli.units import FIX, in_degrees, read_number, refuse_frame_numbers
 
 LONGEST_CELL = 1000
 _FILE_COLUMNS = ("file", "filename", "file_name", "path", "image")
@@ -88,6 +88,8 @@ def _read_table(path: Path, text: str, with_angles: bool, group: str | None) -> 
     columns = required(header)
     if with_angles and "photo" in header:
         columns["photo"] = "photo"
+    if not group and "group" in header and any(table.cell(row, "group") for row in table.rows):
+        group = "group"
     if group:
         if group.lower() not in header:
             raise StudyError(f"group: {path} has no column '{group}'. {suggestion(group, filter(None, header))}")
@@ -150,6 +152,8 @@ def read_folder(
             frames.append((file, _label(photo)))
             mark = re.match(r"[ _-]?(°|[a-zA-Z]*)", found.string[found.end("angle") :])
             readings.append(read_number(found["angle"], str(file), mark[0] if mark else ""))
+    if not (pattern or unit or any(each.unit for each in readings)):
+        refuse_frame_numbers(readings)
     angles = in_degrees(readings, unit)
     return [Entry(file, angle, photo) for (file, photo), angle in zip(frames, angles, strict=True)]
 

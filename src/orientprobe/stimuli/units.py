@@ -79,3 +79,16 @@ def _unless_in_doubt(readings: Sequence[Reading]) -> str:
     if doubt := doubt_about([each.number for each in readings]):
         raise StudyError(f"{readings[0].where}: {doubt}. {FIX}")
     return "degrees"
+
+
+def refuse_frame_numbers(readings: Sequence[Reading]) -> None:
+    """For numbers in file names that nothing calls angles. Every tenth frame of a video has such names too."""
+    numbers = np.unique([each.number for each in readings])
+    if len(numbers) < 2 or numbers[0] < 0 or (numbers % 1).any():
+        return
+    step = np.median(np.diff(numbers))
+    if not (numbers[0] <= step and any(0 <= end - numbers[-1] <= step for end in (180, 360))):
+        raise StudyError(
+            f"{readings[0].where}: the names' numbers run from {numbers[0]:g} to {numbers[-1]:g}, which is no half "
+            f"or full circle, and so may count frames. {FIX}"
+        )
