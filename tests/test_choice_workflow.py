@@ -92,6 +92,7 @@ def test_a_named_adapter_gives_the_repaired_model_and_is_asked_only_about_new_ph
     assert study.table("seen_by_adapter").n.item() == 160
     errors = study.table("probes").query("tap == 'llm.1' and source == 'trained' and pooling == 'mean'").mae
     assert errors.nunique() == 2
+    assert set(study.table("predictions").query("model == 'fixed'").photo) == set(repaired.photo)
 
     model["checkpoint"] = str(checkpoint("gemma3"))
     assert "these are other weights" in study.run("-n", ok=False)

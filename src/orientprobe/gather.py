@@ -32,7 +32,9 @@ def study_rows(summary: Summary, results: Path) -> Iterator[Row]:
         yield from _case_rows(case, results, summary.config.seed)
     for name, scale in dict.fromkeys((case.set, case.scale) for case in summary.cases if case.model):
         cases = [case for case in summary.cases if case.model and (case.set, case.scale) == (name, scale)]
-        models = ((case.model, Probed.load(results / case.analyses["probe"]["trained"])) for case in cases)
+        untested = sorted({photo for case in cases for photo in case.untested_photos})
+        paths = {case.model: results / case.analyses["probe"]["trained"] for case in cases}
+        models = ((model, Probed.load(path).without(untested)) for model, path in paths.items())
         yield from pairs.pair_rows({"set": name, "scale": scale}, models)
     for missing in summary.missing:
         yield "missing", dict(missing)
@@ -44,6 +46,8 @@ def _case_rows(case: Case, results: Path, seed: int) -> Iterator[Row]:
     for rule, paths in case.analyses.items():
         analysis = all_analyses()[rule]
         found[rule] = {role: analysis.result.load(results / path) for role, path in paths.items()}
+        if rule == "probe":
+            found[rule] = {role: each.without(case.untested_photos) for role, each in found[rule].items()}
         yield from analysis.rows(place, found[rule], seed)
     if case.frames_seen:
         yield "seen_by_adapter", {**place, "n": case.frames_seen}
@@ -55,7 +59,9 @@ def _case_rows(case: Case, results: Path, seed: int) -> Iterator[Row]:
         yield _provenance_row(place, "ask", said[0].made_by)
     if case.steering:
         steered = Steered.load(results / case.steering)
-        yield from steering.steering_rows(place, steered, seed)
+        steered.pairs = [pair for pair in steered.pairs if pair.photo not in case.untested_photos]
+        if steered.pairs:
+            yield from steering.steering_rows(place, steered, seed)
         yield _provenance_row(place, "steer", steered.made_by)
 
 

@@ -35,6 +35,7 @@ class Case(BaseModel):
     traces: list[str] = []
     repairs: list[Repaired] = []
     frames_seen: int = 0  # of photos that the model's adapter has learned from
+    untested_photos: list[str] = []  # those photos, if the adapter could flatter a probe or steering
 
     @property
     def paths(self) -> list[str]:

@@ -29,6 +29,8 @@ def pair_rows(place: Mapping[str, str], models: Iterable[tuple[str, Probed]]) ->
     """For the models of one set, which share its frames and folds. On held-out photos, if it has them."""
     main: list[_Contender] = []
     for model, probed in models:
+        if not probed.main_splits():  # adapters have learned from all the photos between them
+            return
         split = "photo" if "photo" in probed.main_splits() else "random"
         units = codes(probed.units(split, probed.main_splits()[split]))
         own = [

@@ -70,6 +70,13 @@ class Scores(Result):
     def predicted(self) -> np.ndarray:
         return from_plane(self.points)
 
+    def only(self, is_kept: np.ndarray) -> "Scores":
+        """`is_kept` has a value for each of the set's frames."""
+        by_frame = ("row", "fold", "points", "harmonic", "nearest", "shuffled_error")
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        fields |= {name: fields[name][is_kept[self.row]] for name in by_frame}
+        return Scores(**fields | {"curve": self.curve and self.curve.only(is_kept), "reading": None})
+
 
 class Probed(Result):
     angle: Array
@@ -83,6 +90,20 @@ class Probed(Result):
     def main_splits(self) -> dict[str, Scores]:
         poolings = self.scores[main_taps(self.scores)[0]]
         return poolings[main_pooling(poolings)]
+
+    def without(self, photos: Sequence[str]) -> "Probed":
+        """As if these photos had only been trained on."""
+        if not photos:
+            return self
+        is_kept = ~np.isin(self.photo_names, photos)[self.photo]
+        scores = {
+            tap: {
+                pooling: {split: each.only(is_kept) for split, each in splits.items() if is_kept[each.row].any()}
+                for pooling, splits in poolings.items()
+            }
+            for tap, poolings in self.scores.items()
+        }
+        return self.model_copy(update={"scores": scores})
 
     def solved(self, tap: str, folds: Sequence[Fold]) -> list[Solved]:
         """The probes of a main tap, on the folds of the paper's split or of held-out photos."""

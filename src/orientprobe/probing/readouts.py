@@ -49,6 +49,12 @@ class Curve(Result):
     row: Array
     points: list[CurvePoint]
 
+    def only(self, is_kept: np.ndarray) -> "Curve | None":
+        """`is_kept` has a value for each of the set's frames."""
+        kept = is_kept[self.row]
+        points = [CurvePoint(photos=point.photos, errors=point.errors[kept]) for point in self.points]
+        return Curve(row=self.row[kept], points=points) if kept.any() else None
+
 
 def learning_curve(features: Any, angles: np.ndarray, photo: np.ndarray, probes: Sequence[Probe], seed: int) -> Curve:
     """Refits each fold on ever more of its training photos. Every point tests on the same frames."""

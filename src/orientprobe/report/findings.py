@@ -26,8 +26,8 @@ def findings(tables: Tables) -> Iterator[Finding]:
     for row in tables["seen_by_adapter"].itertuples():
         yield (
             "photos",
-            f"{row.model}'s adapter learned from the photos of {row.n:,} frames of {row.set}. It was not asked about "
-            "those, but probes and steering use them, and so flatter its language taps.",
+            f"{row.model}'s adapter learned from the photos of {row.n:,} frames of {row.set}. No score that the "
+            "adapter could change counts those.",
         )
     tests = count_tests(tables)
     yield from choice_findings(tables, tests)

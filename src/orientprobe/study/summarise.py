@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from orientprobe.analyses import all_analyses
 from orientprobe.analyses.base import Analysis
+from orientprobe.config import LANGUAGE_TAP
 from orientprobe.errors import StudyError
 from orientprobe.language_specs import Choose, OnTokens, Repair, Trace
 from orientprobe.model_specs import Ask, Extract, Import, Join, Pixels, Steer
@@ -84,7 +87,13 @@ def _case(jobs: Jobs, place: Place, is_available: Callable[[Spec], bool]) -> Cas
     on_tokens = [spec for spec in jobs.on_tokens.get(place, []) if is_available(spec) and "classify" in analyses]
     chosen = [spec for spec in on_tokens if isinstance(spec, Choose)]
     paths = {spec.path for spec in on_tokens}
-    adapter = jobs.study.adapters.get(place.model)
+    frames_seen, untested = 0, []
+    if adapter := jobs.study.adapters.get(place.model):
+        recipe, model = jobs.sources[place].recipe, jobs.config.models[place.model]
+        frames_seen = (seen := adapter.has_seen(recipe)).sum()
+        if steering or any(tap.startswith(LANGUAGE_TAP) for tap in model.taps):
+            jobs.unseen_rows(place, np.arange(recipe.frames))
+            untested = sorted(set(recipe.labels().photo[seen]))
     return Case(
         model=place.model,
         set=place.set,
@@ -96,7 +105,8 @@ def _case(jobs: Jobs, place: Place, is_available: Callable[[Spec], bool]) -> Cas
         choices=[spec.path for spec in chosen if not spec.repair],
         traces=[spec.path for spec in on_tokens if isinstance(spec, Trace)],
         repairs=[Repaired(adapter=spec.repair, choices=spec.path) for spec in chosen if spec.repair in paths],
-        frames_seen=adapter.has_seen(jobs.sources[place].recipe).sum() if adapter else 0,
+        frames_seen=frames_seen,
+        untested_photos=untested,
     )
 
 
