@@ -284,6 +284,6 @@ def test_frames_that_would_be_stretched_differently_are_refused(tmp_path):
 def test_every_tenth_frame_of_a_video_does_not_pass_for_degrees(tmp_path, stop, is_refused):
     for number in range(0, stop, 10):
         (tmp_path / f"clip_{number}.png").touch()
-    with pytest.raises(StudyError, match="may count frames") if is_refused else contextlib.nullcontext():
+    with pytest.raises(StudyError, match="may count a video") if is_refused else contextlib.nullcontext():
         assert len(read_folder(tmp_path, [], None)) == stop / 10
     assert len(read_folder(tmp_path, [], None, "degrees")) == stop / 10

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ LARGEST = 720  # degrees
 # As consecutive numbers, these are the paper's half circle, or a full one, which is the same as a count of views.
 PLAIN_RANGES = ((0, 179), (0, 180), (0, 359), (0, 360), (1, 360))
 RANGE_SLACK = 5
+VIDEO_WORD = re.compile(r"frame|vid|clip|movie|shot|img|image", re.IGNORECASE)
 FIX = "Set 'unit' to degrees, to radians, or to the degrees that one step is, as in 'unit: 5'"
 
 
@@ -86,9 +88,10 @@ def refuse_frame_numbers(readings: Sequence[Reading]) -> None:
     numbers = np.unique([each.number for each in readings])
     if len(numbers) < 2 or numbers[0] < 0 or (numbers % 1).any():
         return
-    step = np.median(np.diff(numbers))
-    if not (numbers[0] <= step and any(0 <= end - numbers[-1] <= step for end in (180, 360))):
+    step, name = np.median(np.diff(numbers)), Path(readings[0].where).stem
+    is_circle = numbers[0] <= step and any(0 <= end - numbers[-1] <= step for end in (180, 360))
+    if numbers[-1] > 360 or re.search(r"(?<!\d)0\d{3}", name) or (VIDEO_WORD.search(name) and not is_circle):
         raise StudyError(
-            f"{readings[0].where}: the names' numbers run from {numbers[0]:g} to {numbers[-1]:g}, which is no half "
-            f"or full circle, and so may count frames. {FIX}"
+            f"{readings[0].where}: these names, with numbers from {numbers[0]:g} to {numbers[-1]:g}, may count a "
+            f"video's frames. {FIX}"
         )
