@@ -2,16 +2,17 @@ channels:
   - conda-forge
 dependencies:
   - python >=3.11,<3.14
+  - charset-normalizer >=3.3
   - h5py >=3.12
   - huggingface_hub >=1
-  - jinja2 >=3.1
-  - matplotlib-base >=3.9
-  - numpy >=2
-  - pandas >=2.2
-  - pillow >=11
+  - jinja2 >=3.1.6
+  - matplotlib-base >=3.9.4
+  - numpy >=2.4.5
+  - pandas >=2.3.3
+  - pillow >=11.3
   - pip
   - psutil >=6
-  - pydantic >=2.9
+  - pydantic >=2.11
   - pyyaml >=6
   - safetensors >=0.8
   - scipy >=1.15

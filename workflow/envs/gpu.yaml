@@ -2,11 +2,12 @@ channels:
   - conda-forge
 dependencies:
   - python =3.11
+  - charset-normalizer >=3.3
   - h5py >=3.12
-  - numpy >=2
-  - pillow >=11
+  - numpy >=2.4.5
+  - pillow >=11.3
   - pip
-  - pydantic >=2.9
+  - pydantic >=2.11
   - scipy >=1.15
   - threadpoolctl >=3.5
   # PyPI's torch brings its own CUDA, so it installs on a login node without a GPU. As in constraints.txt.
