@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL import Image, ImageOps
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from orientprobe.stimuli.recipe import Photo
 
@@ -38,46 +40,38 @@ def alike_pairs(signatures: Sequence[str]) -> Pairs:
     vectors = np.frombuffer(b"".join(map(base64.b64decode, signatures)), np.int8).reshape(-1, WAVES**2)
     units = vectors.astype(np.float32)
     units /= np.linalg.norm(units, axis=1, keepdims=True)
-    sets = _DisjointSets(len(units))
+    numbers = np.arange(len(units))
     for start in range(0, len(units), _BLOCK):
         block = units[start : start + _BLOCK]
         for variant in (block, block * _MIRRORED):
             scores = variant @ units[: start + _BLOCK].T
             np.fill_diagonal(scores[:, start:], 0)
-            for row in np.flatnonzero(scores.max(axis=1) > ALIKE).tolist():
-                sets.join_all(start + row, np.flatnonzero(scores[row] > ALIKE))
-    return [(index, root) for index, root in enumerate(sets.root.tolist()) if index != root]
+            rows = np.flatnonzero(scores.max(axis=1) > ALIKE)
+            row, column = np.nonzero(scores[rows] > ALIKE)
+            numbers = connected(len(units), numbers[np.c_[start + rows[row], column]])[numbers]
+    return [(index, first) for index, first in enumerate(numbers.tolist()) if index != first]
 
 
-class _DisjointSets:
-    def __init__(self, count: int) -> None:
-        self.root = np.arange(count)
-        self._members = {index: [index] for index in range(count)}
-
-    def join_all(self, index: int, others: list[int] | np.ndarray) -> None:
-        for root in set(self.root[others].tolist()):
-            small, large = sorted((root, int(self.root[index])), key=lambda each: len(self._members[each]))
-            if small != large:
-                self.root[self._members[small]] = large
-                self._members[large] += self._members.pop(small)
+def connected(count: int, pairs: Pairs | np.ndarray) -> np.ndarray:
+    """For each of `count` items, the first that a chain of pairs leads to."""
+    first, second = np.array(pairs, int).reshape(-1, 2).T
+    _, numbers = connected_components(coo_array((np.ones(len(first), bool), (first, second)), (count, count)), False)
+    return np.unique(numbers, return_index=True)[1][numbers]
 
 
 def components(photos: Sequence[Photo], find_alike: Callable[[Sequence[str]], Pairs] = alike_pairs) -> list[int]:
     """One number a photo, shared by all that have a name, a group or a picture in common, or look alike."""
-    sets = _DisjointSets(len(photos))
+    pairs: Pairs = []
     first_with: dict[tuple[str, str], int] = {}
     signed: dict[str, int] = {}
     for index, photo in enumerate(photos):
         marks = [("name", photo.name), ("group", photo.group), *(("file", file.digest) for file in photo.files)]
-        linked = [first_with.setdefault(mark, index) for mark in marks if mark[1]]
+        pairs += [(index, first_with.setdefault(mark, index)) for mark in marks if mark[1]]
         if photo.files and photo.upright.signature:
-            linked.append(signed.setdefault(photo.upright.signature, index))
-        if min(linked) < index:
-            sets.join_all(index, linked)
+            pairs.append((index, signed.setdefault(photo.upright.signature, index)))
     owners = list(signed.values())
-    for first, second in find_alike(list(signed)):
-        sets.join_all(owners[first], [owners[second]])
-    return sets.root.tolist()
+    pairs += [(owners[first], owners[second]) for first, second in find_alike(list(signed))]
+    return connected(len(photos), pairs).tolist()
 
 
 def grouped(photos: Sequence[Photo], find_alike: Callable[[Sequence[str]], Pairs] = alike_pairs) -> list[Photo]:
