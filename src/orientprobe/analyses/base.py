@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from orientprobe.config import Probe, Study, grid_side, main_pooling, main_taps
 from orientprobe.protocol import Protocol
 from orientprobe.specs import Place, Role, Spec, Stored
+from orientprobe.stimuli.groups import FindScenes
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.storage.embeddings import THUMBNAIL_SIDE, Embeddings
 from orientprobe.storage.results import Result
@@ -24,6 +25,7 @@ class Source:
     stored: Stored
     recipe: Recipe
     protocol: Protocol
+    find_scenes: FindScenes
     shapes: Mapping[str, list[int]]  # of a frame at each tap. Empty in a dry run that lacks the checkpoint
     images: int = 1
 

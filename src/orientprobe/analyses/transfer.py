@@ -17,7 +17,7 @@ from orientprobe.keys import Unkeyed
 from orientprobe.probing.splits import fold_numbers, numbered, photo_folds, random_fold, random_test_rows, unseen_rows
 from orientprobe.probing.transfer import Transfer, Transferred
 from orientprobe.specs import Role, Stored
-from orientprobe.stimuli.duplicates import components
+from orientprobe.stimuli.groups import components
 from orientprobe.storage.embeddings import Embeddings, Labels, check_same_twin
 from orientprobe.storage.results import Result
 
@@ -148,8 +148,8 @@ def _unrelated_folds(
 
 
 def _relatives(train: Source, test: Source) -> dict[str, list[str]]:
-    """For each test photo that has any, a training photo of each group that it shares a name or a picture with."""
-    numbers = components([*train.recipe.photos, *test.recipe.photos])
+    """For each test photo that has any, a training photo of each group that it shares a name or a scene with."""
+    numbers = components([*train.recipe.photos, *test.recipe.photos], train.find_scenes)
     by_component: dict[int, dict[str, str]] = {}
     for number, photo in zip(numbers, train.recipe.photos, strict=False):
         by_component.setdefault(number, {}).setdefault(photo.group, photo.name)

@@ -4,15 +4,15 @@ import math
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from orientprobe.errors import StudyError
 from orientprobe.files import FileMemo, content_digest
 from orientprobe.parallel import ahead
 from orientprobe.progress import counted
-from orientprobe.stimuli.duplicates import signature
 from orientprobe.stimuli.pictures import decode
 from orientprobe.stimuli.recipe import Picture
+from orientprobe.stimuli.scenes.finder import SceneFinder
 
 _BATCH = 32  # of pictures for a thread, since one that is remembered takes less time than handing it over
 
@@ -22,32 +22,32 @@ class PictureFacts(NamedTuple):
     size: Sequence[int]
     transparent: bool
     blank: bool
-    signature: str
     reading: str
-
-
-def decoded_facts(path: Path) -> Any:
-    """Decodes all of it, so that a truncated file is refused before any job runs."""
-    content = path.read_bytes()
-    picture, reading = decode(content, path)
-    transparent, blank = picture.mode == "RGBA", picture.getbbox() is None
-    return PictureFacts(content_digest(content), picture.size, transparent, blank, signature(picture), reading)
 
 
 class Inventory:
     def __init__(self, memo: FileMemo) -> None:
-        self.memo = memo
+        self.memo, self.scenes = memo, SceneFinder(memo)
         self.facts: dict[str, PictureFacts] = {}  # by path
         self.missing: list[str] = []  # as they were written
         self.problems: list[str] = []
 
-    def picture(self, path: Path, written: str) -> Picture:
+    def picture(self, path: Path, written: str, to_group: bool = False) -> Picture:
         """With an empty digest if it cannot be had."""
+
+        def picture_facts(path: Path) -> PictureFacts:  # the memo goes by this name, so other facts need another
+            """Decodes all of it, so that a truncated file is refused before any job runs."""
+            content = path.read_bytes()
+            (picture, reading), digest = decode(content, path), content_digest(content)
+            if to_group:
+                self.scenes.note(digest, picture)
+            return PictureFacts(digest, picture.size, picture.mode == "RGBA", picture.getbbox() is None, reading)
+
         if not path.exists():  # macOS and Linux can spell an accent differently in the same name
             spellings = (Path(unicodedata.normalize(form, str(path))) for form in ("NFC", "NFD"))
             path = next((option for option in spellings if option.exists()), path)
         try:
-            facts = self.facts[str(path)] = PictureFacts(*self.memo.get(path, decoded_facts))
+            facts = self.facts[str(path)] = PictureFacts(*self.memo.get(path, picture_facts))
         except FileNotFoundError:
             self.missing.append(written)
         except OSError as error:
@@ -55,19 +55,13 @@ class Inventory:
         except StudyError as error:
             self.problems.append(str(error))
         else:
-            return Picture(
-                path=str(path),
-                digest=facts.digest,
-                reading=facts.reading,
-                pixels=math.prod(facts.size),
-                signature=facts.signature,
-            )
+            return Picture(path=str(path), digest=facts.digest, reading=facts.reading, pixels=math.prod(facts.size))
         return Picture(path=str(path), digest="")
 
-    def pictures(self, files: Sequence[tuple[Path, str]]) -> list[Picture]:
+    def pictures(self, files: Sequence[tuple[Path, str]], to_group: bool = False) -> list[Picture]:
         size = max(1, min(_BATCH, len(files) // 8))
         batches = (files[start : start + size] for start in range(0, len(files), size))
-        read = ahead(lambda batch: [self.picture(*file) for file in batch], batches)
+        read = ahead(lambda batch: [self.picture(*file, to_group) for file in batch], batches)
         return list(counted((each for batch in read for each in batch), "pictures", len(files)))
 
     def refuse_problems(self) -> None:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from orientprobe.angles import wrap
 from orientprobe.keys import Keyed, Unkeyed
@@ -23,7 +23,6 @@ class Picture(BaseModel):
     digest: str  # empty only in a dry run that lacks the file
     reading: str = ""  # as `decode` gives it. 0.1.0 misread such files, so their key must differ
     pixels: Unkeyed[int] = 0
-    signature: Unkeyed[str] = Field(default="", exclude=True)  # for finding copies, which no job does
 
 
 Background = Picture | str  # a string names a pattern

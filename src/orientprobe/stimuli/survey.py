@@ -24,7 +24,7 @@ from orientprobe.errors import StudyError, suggestion
 from orientprobe.files import FileMemo, fingerprint
 from orientprobe.stimuli import patterns
 from orientprobe.stimuli.collection import Member, locate, members
-from orientprobe.stimuli.duplicates import alike_pairs, grouped
+from orientprobe.stimuli.groups import grouped
 from orientprobe.stimuli.inventory import Inventory
 from orientprobe.stimuli.manifest import read_folder, read_manifest
 from orientprobe.stimuli.recipe import Background, CutOut, Photo, Picture, Recipe
@@ -64,7 +64,7 @@ class Survey:
         return recipes
 
     def _group(self, photos: list[Photo]) -> None:
-        groups = {each.group for each in grouped(photos, lambda given: self.memo.of_value(given, alike_pairs))}
+        groups = {each.group for each in grouped(photos, self.inventory.scenes.numbers)}
         distinct = len(np.unique(on_circle([angle for photo in photos[:100] for angle in photo.angles])))
         if len(groups) == 1 and distinct < MIN_ANGLES and all(file.digest for file in photos[0].files):
             raise StudyError(
@@ -79,8 +79,8 @@ class Survey:
     def _picture(self, name: str) -> Picture:
         return self.inventory.picture(locate(name, self.folders), name)
 
-    def _pictures(self, listed: Sequence[Member]) -> list[Picture]:
-        return self.inventory.pictures([(each.path, each.written) for each in listed])
+    def _pictures(self, listed: Sequence[Member], to_group: bool = False) -> list[Picture]:
+        return self.inventory.pictures([(each.path, each.written) for each in listed], to_group)
 
     def _size(self, file: Background) -> Size | None:
         if isinstance(file, str):
@@ -119,7 +119,7 @@ class Survey:
         _check_count(len(listed) * len(self._angles(angles, span, "")))
         return [
             Photo(name=each.name, angles=self._angles(angles, span, each.name), files=[picture], group=each.group)
-            for each, picture in zip(listed, self._pictures(listed), strict=True)
+            for each, picture in zip(listed, self._pictures(listed, to_group=len(listed) > 1), strict=True)
         ]
 
     def _on_backgrounds(

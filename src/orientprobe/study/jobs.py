@@ -94,7 +94,8 @@ class Jobs:
             join = self._add(Join(place=place, parts=stored, cost=Cost(memory_mb=1000 + recipe.frames / 1000)), place)
             del self.at[parts[0].rule, place]
             stored = [Stored(place=place, key=join.key)]
-        self.sources[place] = Source(stored[0], recipe, self.protocols[place.set], shapes, images)
+        protocol = self.protocols[place.set]
+        self.sources[place] = Source(stored[0], recipe, protocol, self.study.scenes.numbers, shapes, images)
 
     def _check_transfers(self) -> None:
         for pair in self.config.transfer:

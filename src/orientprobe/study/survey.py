@@ -38,6 +38,8 @@ class SurveyedStudy:
                 problems.append(str(error))
             if survey.left_out:
                 self.notes.append(_left_out_note(name, sorted(set(survey.left_out))))
+        self.scenes = survey.inventory.scenes
+        self.scenes.save()
         self.memo.save()
         if problems:
             raise StudyError("\n".join(problems))
