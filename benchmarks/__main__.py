@@ -14,6 +14,8 @@ BENCHMARKS = {
     "pooled": "photos",
     "million": "photos",
     "plan_photos": "photos",
+    "plan_real_photos": "scenes",
+    "scenes": "scenes",
     "stimuli": "pipeline",
     "dry_run": "pipeline",
     "smolvlm": "models",

@@ -114,6 +114,10 @@ def plan_photos(folder: Path) -> None:
         Image.fromarray(random.integers(256, size=(32, 32, 3), dtype=np.uint8)).save(
             photos / f"{number % 100}/{number}.jpg"
         )
+    time_plans(folder, photos, "50,000 photos")
+
+
+def time_plans(folder: Path, photos: Path, title: str) -> None:
     config = {
         "models": {"siglip": {"checkpoint": "google/siglip-base-patch16-224"}},
         "sets": {"photos": {"kind": "whole", "image": str(photos), "size": 224, "angles": {"per_photo": TURNS}}},
@@ -122,4 +126,4 @@ def plan_photos(folder: Path) -> None:
     for turn in ("first", "second"):
         started = time.perf_counter()
         jobs = dry_run_of(folder, "--configfile", folder / "photos.yaml")()
-        print(f"Planning 50,000 photos, the {turn} time: {time.perf_counter() - started:.1f} s for {jobs} jobs")
+        print(f"Planning {title}, the {turn} time: {time.perf_counter() - started:.1f} s for {jobs} jobs")

@@ -92,12 +92,18 @@ CHANGES: dict[str, Change] = {
 }
 
 
-def stamped(photo: Image.Image) -> Image.Image:
-    """With a watermark and a time."""
+def _lettered(photo: Image.Image, text: str, height: float, size: float) -> Image.Image:
     draw, side = ImageDraw.Draw(photo := photo.copy()), min(photo.size)
-    for text, height, size in (("© PhotoStock", 0.45, 0.13), ("2024-05-17 12:30", 0.88, 0.08)):
-        draw.text((0.08 * side, height * photo.height), text, "white", font_size=size * side, stroke_width=1)
+    draw.text((0.08 * side, height * photo.height), text, "white", font_size=size * side, stroke_width=1)
     return photo
+
+
+def watermarked(photo: Image.Image) -> Image.Image:
+    return _lettered(photo, "© PhotoStock", 0.45, 0.13)
+
+
+def dated(photo: Image.Image) -> Image.Image:
+    return _lettered(photo, "2024-05-17 12:30", 0.88, 0.08)
 
 
 def letterboxed(photo: Image.Image) -> Image.Image:

@@ -7,12 +7,14 @@ import cv2
 import numpy as np
 from PIL import Image
 
-SIDE = 84  # of a square thumbnail. Others have its area
-KEYPOINTS = 112
+cv2.setNumThreads(0)  # Pictures are worked on side by side, and its own threads would add a third to the time.
+
+SIDE = 80  # of a square thumbnail. Others have its area
+KEYPOINTS = 100
 WAVES = 32
 UNIT = 127**2  # the product of a patch's waves with themselves
 WHOLE = 4  # the first patches are the whole picture, at each quarter turn
-_GRID = 16
+_GRID = 12
 _REACH = 3.5  # a patch's radius, in sizes of its keypoint
 _STEPS = (np.arange(_GRID) + 0.5) / _GRID
 _OFFSETS = ((2 * _STEPS - 1) + 1j * (2 * _STEPS - 1)[:, None]).ravel().astype(np.complex64)
@@ -62,7 +64,7 @@ def sketch_of(picture: Image.Image) -> Sketch:
     places = patches["centre"][:, None] + patches["arm"][:, None] * _OFFSETS
     smooth = cv2.GaussianBlur(thumbnail.astype(np.float32), (3, 3), 0.6)
     levels = cv2.remap(smooth, places[..., None].view(np.float32), None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    waves = levels @ _COSINES
+    waves = (levels[:, None] @ _COSINES)[:, 0]  # row by row, or BLAS starts threads that cost more than all else here
     patches["waves"] = np.rint(127 * waves / (np.linalg.norm(waves, axis=1, keepdims=True) + 0.1))
     return Sketch(thumbnail, patches)
 
@@ -71,7 +73,7 @@ def _thumbnail(picture: Image.Image) -> np.ndarray:
     if picture.mode == "RGBA":
         picture = picture.reduce(max(1, min(picture.size) // 512))
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
-    grey = _trimmed(np.asarray(picture.convert("L").reduce(max(1, min(picture.size) // (2 * SIDE)))))
+    grey = _trimmed(np.asarray(picture.convert("L").reduce(max(1, min(picture.size) // (3 * SIDE // 2)))))
     scale = min(1, SIDE / math.sqrt(grey.size), 255 / max(grey.shape))
     return cv2.resize(grey, [max(1, round(scale * side)) for side in grey.shape[::-1]], interpolation=cv2.INTER_AREA)
 
