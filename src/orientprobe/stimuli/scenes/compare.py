@@ -19,11 +19,16 @@ _SQUARE = np.ones((3, 3), np.uint8)
 def same_scene(first: Sketch, second: Sketch) -> bool:
     own, other = (each.patches["waves"].astype(np.float32) for each in (first, second))
     scores = own @ np.vstack([other, other * MIRRORED]).T / UNIT
-    return _is_copy(first, second, scores[:WHOLE].reshape(WHOLE, 2, -1)[..., 0]) or any(
-        _agreement(first.thumbnail, second.thumbnail, matrix, skip_blanks=True)
-        > (_SHARE_WITH_MANY if keypoints >= _MANY else _SHARE_WITH_FEW)
-        for matrix, keypoints in _placements(first.patches, second.patches, scores)
-    )
+    if _is_copy(first, second, scores[:WHOLE].reshape(WHOLE, 2, -1)[..., 0]):
+        return True
+    for matrix, keypoints in _placements(first.patches, second.patches, scores):
+        share = _agreement(first.thumbnail, second.thumbnail, matrix, skip_blanks=True)
+        if share > (_SHARE_WITH_MANY if keypoints >= _MANY else _SHARE_WITH_FEW):
+            return True
+        # A silhouette is all black and white, and leaves nothing to compare without them.
+        if not share and _agreement(first.thumbnail, second.thumbnail, matrix, skip_blanks=False) > _SHARE_WITH_FEW:
+            return True
+    return False
 
 
 def _is_copy(first: Sketch, second: Sketch, scores: np.ndarray) -> bool:

@@ -55,8 +55,9 @@ def sketch_of(picture: Image.Image) -> Sketch:
     if np.ptp(thumbnail) < 4:
         return Sketch(thumbnail, np.empty(0, PATCH))
     height, width = thumbnail.shape
-    found = cv2.SIFT.create(contrastThreshold=0.005, sigma=1.2, enable_precise_upscale=True).detect(thumbnail)
-    strongest = sorted(found, key=lambda point: -point.response * point.size)[:KEYPOINTS]
+    # Lenient, since a thumbnail has few keypoints. SIFT's own descriptors would more than double the time.
+    detector = cv2.SIFT.create(contrastThreshold=0.005, edgeThreshold=30, sigma=1.2, enable_precise_upscale=True)
+    strongest = sorted(detector.detect(thumbnail), key=lambda point: -point.response * point.size)[:KEYPOINTS]
     whole = [((width - 1) / 2, (height - 1) / 2, min(width, height) / 2, 90 * turn) for turn in range(WHOLE)]
     x, y, radius, angle = np.array(whole + [(*each.pt, _REACH * each.size, each.angle) for each in strongest]).T
     patches = np.empty(len(x), PATCH)
