@@ -37,7 +37,10 @@ def scenes(folder: Path) -> None:
 
     def report_pairs(title: str, pairs: Iterable[tuple[Image.Image, Image.Image]]) -> None:
         first, second = _numbers(picture for pair in pairs for picture in pair).reshape(-1, 2).T
-        print(f"{title}: {np.mean(first == second):.1%} joined, {len(first) - len(set(first))} wrongly", flush=True)
+        print(
+            f"{title}: {np.mean(first == second):.1%} joined, {len(first) - len(set(first))} with another photo",
+            flush=True,
+        )
 
     for title, change in variants.CHANGES.items():
         report_pairs(title, ((photo, change(photo, random)) for photo in photos))

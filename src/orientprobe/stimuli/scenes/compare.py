@@ -61,9 +61,9 @@ def _placements(own: np.ndarray, other: np.ndarray, scores: np.ndarray) -> Itera
         fits[:, chosen] = False
         if len(set(source[chosen].tolist())) < 3:  # one place can have several keypoints
             return
-        points = [each[chosen, None].view(np.float32) for each in (source, target)]
+        here, there = (each[chosen, None].view(np.float32) for each in (source, target))
         estimate = cv2.estimateAffine2D if len(chosen) > _MANY else cv2.estimateAffinePartial2D
-        matrix, inliers = estimate(*points, ransacReprojThreshold=1.5)
+        matrix, inliers = estimate(here, there, ransacReprojThreshold=1.5)
         if matrix is not None and (count := len(set(source[chosen[inliers.ravel() > 0]].tolist()))) >= 3:
             yield matrix * [[1], [-1 if mirrored[leader] else 1]], count
 
