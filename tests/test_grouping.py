@@ -154,6 +154,11 @@ def test_different_photos_stay_apart_whatever_they_share(shared):
     assert scenes_of(shared(sample(name)) for name in NAMES) == list(range(len(NAMES)))
 
 
+def test_a_blank_picture_with_a_timestamp_links_no_others():
+    pictures = [Image.new("RGB", (300, 300), "grey"), *(sample(name).resize((300, 300)) for name in NAMES)]
+    assert scenes_of(map(variants.dated, pictures)) == list(range(len(pictures)))
+
+
 def test_smooth_pictures_stay_apart_but_join_their_copies(tmp_path):
     blobs = [Image.open(path).convert("RGB") for path in sorted(many_photos(tmp_path, 300).iterdir())]
     copies = [variants.transposed(blob.resize((96, 96)), default_rng(seed)) for seed, blob in enumerate(blobs[:50])]

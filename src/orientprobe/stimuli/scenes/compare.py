@@ -11,7 +11,7 @@ _MATCHES = 40
 # The share of the overlap that must agree. Few keypoints can line up by chance, so those leave no room for a change.
 _SHARE_WITH_FEW, _SHARE_WITH_MANY, _MANY = 0.92, 0.6, 7
 _COPY, _SHARE_OF_COPY = 0.9, 0.8  # the first is a correlation of two whole pictures' waves
-_LEAST_OVERLAP = 0.2  # of the smaller view
+_LEAST_OVERLAP = 0.15  # of the wider view, or a blank picture with a timestamp would be a crop of all that have one
 _FAINT = 0.3  # in grey levels: detail that may be only noise
 _SQUARE = np.ones((3, 3), np.uint8)
 
@@ -85,7 +85,7 @@ def _agreement(first: np.ndarray, second: np.ndarray, matrix: np.ndarray, skip_b
 
     own, other = (_content(each) if skip_blanks else np.ones(each.shape, np.float32) for each in (first, second))
     overlap = own * (laid_over(other, cv2.BORDER_CONSTANT) > 0.99)
-    if overlap.sum() < max(150, _LEAST_OVERLAP * min(own.sum(), other.sum() / scale**2)):
+    if overlap.sum() < max(150, _LEAST_OVERLAP * max(first.size, second.size / scale**2)):
         return 0
     second = laid_over(cv2.GaussianBlur(second.astype(np.float32), (0, 0), 0.4 * scale), cv2.BORDER_REPLICATE)
     x, y = _details([first, second], overlap)
