@@ -1,1 +1,1 @@
-"""From photos to labelled frames. Uses pillow and numpy alone."""
+"""From photos to labelled frames. Rendering uses pillow and numpy alone."""
