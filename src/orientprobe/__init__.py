@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from orientprobe.api.probe import fit_probe, load_probe
     from orientprobe.api.study import open_study
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["evaluate", "fit_probe", "load_probe", "open_study", "parse_angle"]
 _HOMES = {
     "evaluate": "api.evaluation",
