@@ -6,10 +6,12 @@ from pathlib import Path
 from orientprobe import language_specs, model_specs
 from orientprobe.analyses import all_analyses
 from orientprobe.job import run_job
+from orientprobe.specs import Spec
 from orientprobe.study.cleaning import clean, superseded
 from orientprobe.summary import Summary
 
-KINDS = {kind.rule: kind for kind in (*model_specs.ALL, *language_specs.ALL, *all_analyses().values(), Summary)}
+SPECS: list[type[Spec]] = [*model_specs.ALL, *language_specs.ALL, *all_analyses().values(), Summary]
+KINDS = {kind.rule: kind for kind in SPECS}
 
 
 def main(summary: Summary, results: Path) -> None:

@@ -75,7 +75,8 @@ class Scores(Result):
         by_frame = ("row", "fold", "points", "harmonic", "nearest", "shuffled_error")
         fields = {name: getattr(self, name) for name in type(self).model_fields}
         fields |= {name: fields[name][is_kept[self.row]] for name in by_frame}
-        return Scores(**fields | {"curve": self.curve and self.curve.only(is_kept), "reading": None})
+        fields |= {"curve": self.curve and self.curve.only(is_kept), "reading": None}
+        return Scores(**fields)
 
 
 class Probed(Result):
