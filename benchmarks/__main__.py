@@ -24,7 +24,6 @@ BENCHMARKS = {
     "across_photos": "models",
     "answers": "models",
     "choices": "choices",
-    "demo": "demo",
     "interfaces": "interfaces",
     "gpu": "gpu",
     "growth": "growth",

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import scipy.stats  # noqa: F401  Here, and not only where it is used, so that a warm server can import it ahead.
-
 from orientprobe.gather import TABLES, study_rows
 from orientprobe.job import run_job
 from orientprobe.storage.tables import write_tables

@@ -8,9 +8,10 @@ from torch.nn import functional
 
 from orientprobe.model_specs import Setup
 from orientprobe.models.extract import extract
+from orientprobe.models.families.general import blocks_of
 from orientprobe.models.pooling import Pooler
 from orientprobe.models.runner import Runner
-from orientprobe.models.taps import Tap, blocks_of, resolve_taps
+from orientprobe.models.taps import Tap, resolve_taps
 from orientprobe.storage.embeddings import Embeddings
 from tests.checkpoints import ENCODERS, IMAGE_TEXT
 from tests.helpers import CAT, stimuli

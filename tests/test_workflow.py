@@ -127,12 +127,6 @@ def test_snakemakes_own_report_holds_the_figures(finished, tmp_path):
     assert {"overview.svg", "probes.tsv"} <= {name.rpartition("/")[2] for name in names}
 
 
-@pytest.mark.parametrize("limit", [[], ["--max-jobs-per-timespan", "5/1s"]])
-def test_local_jobs_have_a_rate_limit_only_if_the_user_sets_one(study, limit):
-    study.forget("tables/*")
-    assert ("Submitting maximum" in study.run("tables", "--verbose", *limit)) == bool(limit)
-
-
 def test_every_family_runs_through_the_workflow(checkpoint, tmp_path):
     names = [name for name in IMAGE_TEXT if name not in ("onevision", "smolvlm")]  # those run in other studies
     models = {name: {"checkpoint": str(checkpoint(name)), "ask": "none", "untrained": False} for name in names}

@@ -8,10 +8,9 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import orientprobe
-from orientprobe import language_specs, model_specs, slurm, warm
+from orientprobe import language_specs, model_specs, slurm
 from orientprobe.analyses import all_analyses
 from orientprobe.costs import shares_a_submission
 from orientprobe.errors import StudyError
@@ -104,11 +103,7 @@ def this_run():
     forced = workflow.dag_settings.forceall or workflow.dag_settings.forcetargets or forces_a_borrower()
     all_cores = workflow.resource_settings.cores or 1
     os.environ.update(KEEP_FREED_MEMORY | dict(os.environ))
-    if real and not cluster:
-        lift_the_default_rate_limit()
-        atexit.register((sockets := TemporaryDirectory(prefix="orientprobe-")).cleanup)
-        os.environ[warm.FOLDER_VARIABLE] = sockets.name
-    run = Run(study, Invocation(results_folder(), folders, real, cluster, all_cores, digest, forced), warm_up)
+    run = Run(study, Invocation(results_folder(), folders, real, cluster, all_cores, digest, forced))
 
     # For the profile, and for jobs on a cluster, which read this file again.
     os.environ.update({"ORIENTPROBE_GPU": str(run.machine.gpu), study_variable(): run.summary.key})
@@ -125,19 +120,6 @@ def this_run():
     elif real:
         atexit.register(print_findings, results_folder().absolute(), run.summary.path)
     return run
-
-
-def lift_the_default_rate_limit():
-    """Under a limit, each job that ends makes Snakemake go through all waiting jobs once more every second."""
-    limit = workflow.scheduling_settings.max_jobs_per_timespan
-    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
-        workflow.scheduling_settings.max_jobs_per_timespan = None
-
-
-def warm_up(machine):
-    """While checkpoints are inspected, a spare core does the imports that all other cores would wait for later."""
-    if can_fork(machine.gpu) and warm.FOLDER_VARIABLE in os.environ and not (machine.cluster or USES_CONDA):
-        warm.server_for([str(script_path(name)) for name in ("extract", "tables", "report")], os.environ | OFFLINE)
 
 
 def forces_a_borrower():
@@ -269,20 +251,13 @@ def script_path(name):
     return PIPELINE_FOLDER / "scripts" / f"{name}.py"
 
 
-def script(name, offline=False, forks=True):
+def script(name, offline=False):
     def command(wildcards, threads):
         arguments = [script_path(name), results_folder(), spec(wildcards).key]
         environment = ["env", *map("=".join, OFFLINE.items())] if offline else []
-        starts_warm = forks and not on_a_cluster() and can_fork(spec(wildcards).cost.gpu)
-        launcher = ["-P", "-m", warm.__name__] if starts_warm else []
-        return shlex.join([*environment, *python(), *launcher, *map(str, arguments)])
+        return shlex.join([*environment, *python(), *map(str, arguments)])
 
     return command
-
-
-def can_fork(uses_a_gpu):
-    """Forking is unsafe on macOS, and once an import has woken CUDA."""
-    return sys.platform == "linux" and not uses_a_gpu
 
 
 def on_a_cluster():

@@ -75,6 +75,6 @@ rule clean_superseded:
     resources:
         **LOCAL_JOB,
     params:
-        script=script("clean", forks=False),
+        script=script("clean"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"

@@ -2,7 +2,7 @@
 
 import atexit
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from multiprocessing import get_context
@@ -91,9 +91,7 @@ def local_files(folder: Path, memo: FileMemo) -> dict[str, LocalFile]:
     }
 
 
-def complete_facts(
-    wanted: Sequence[tuple[str, Checkpoint, View]], offline: bool, meanwhile: Callable[[], object]
-) -> None:
+def complete_facts(wanted: Sequence[tuple[str, Checkpoint, View]], offline: bool) -> None:
     """Inspect each (model name, checkpoint, view) that is new. Offline, use shipped facts for what is not on disk."""
     # So that torch stays out of Snakemake's process.
     with ProcessPoolExecutor(1, get_context("spawn"), initializer=_skip_clean_up) as pool:
@@ -105,9 +103,7 @@ def complete_facts(
                     checkpoint.facts = Facts.model_validate(shipped)
                 continue
             try:
-                inspection = pool.submit(inspect_checkpoint, checkpoint, view)
-                meanwhile()
-                checkpoint.facts = facts = inspection.result()
+                checkpoint.facts = facts = pool.submit(inspect_checkpoint, checkpoint, view).result()
             except StudyError as error:
                 raise StudyError(f"models.{name} ({checkpoint.name}): {error}") from None
             write_json(checkpoint.facts_path, facts.model_dump())

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -47,8 +47,7 @@ class Invocation:
 
 
 class Run:
-    def __init__(self, config: Study, invocation: Invocation, warm_up: Callable[[Machine], None]) -> None:
-        """`warm_up` is called, before the plan is made, if model jobs are likely to follow."""
+    def __init__(self, config: Study, invocation: Invocation) -> None:
         self.invocation, self.results = invocation, invocation.results
         with waiting("Checking the pictures"):
             self.study = study = SurveyedStudy(config, invocation.folders, self.results)
@@ -58,7 +57,7 @@ class Run:
             raise StudyError(study.missing_message())
         self.machine, self.dtypes = self._machine_and_dtypes()
         with waiting("Checking the checkpoints"):
-            study.inspect_models(offline=not invocation.real, meanwhile=lambda: warm_up(self.machine))
+            study.inspect_models(offline=not invocation.real)
         with waiting("Planning the jobs"):
             self._prepare()
 

@@ -1,6 +1,6 @@
 """A study with its pictures and checkpoints looked at: every refusal that needs no job comes from here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from orientprobe.config import MAX_EXTRACTIONS, Model, Study
@@ -64,8 +64,7 @@ class SurveyedStudy:
         fix = f"Add them, or correct the paths. Relative paths start at {places}."
         return "\n".join([f"{len(self.missing):,} picture(s) are missing:", *lines, fix])
 
-    def inspect_models(self, offline: bool, meanwhile: Callable[[], object] = lambda: None) -> None:
-        """`meanwhile` is called during each inspection, which only a new model or size of frame needs."""
+    def inspect_models(self, offline: bool) -> None:
         shared: dict[str, Checkpoint] = {}
         wanted, repairs = [], {}
         for name, model in sorted(self.config.models.items()):
@@ -79,7 +78,7 @@ class SurveyedStudy:
             sizes = {recipe.size for each in self.config.sets_of(name) for recipe in self.recipes[each].values()}
             wanted += [(name, checkpoint, view_of(model, size)) for size in sorted(filter(None, sizes))]
         self.memo.save()
-        complete_facts(wanted, offline, meanwhile)
+        complete_facts(wanted, offline)
         for name, model in self.config.models.items():
             if facts := self.checkpoints[name].facts:
                 _check_model(f"models.{name}", model, facts)
