@@ -6,13 +6,13 @@ import numpy as np
 
 from benchmarks.harness import Prepared, agree, measure, report
 from orientprobe import fit_probe
-from orientprobe.angles import from_plane, to_plane, wrap
-from orientprobe.config import Probe
+from orientprobe.config.study import ProbeSettings
+from orientprobe.core.angles import from_plane, to_plane, wrap
 from orientprobe.probing.probe import fit_folds, primal_weights
+from orientprobe.probing.protocol import Protocol
 from orientprobe.probing.ridge import ALPHAS
 from orientprobe.probing.splits import all_folds, random_fold, random_test_rows
 from orientprobe.probing.substitution import substitution_curves
-from orientprobe.protocol import Protocol
 from orientprobe.storage.embeddings import Embeddings, Labels
 from orientprobe.storage.features import as_floats, read_row, read_stored
 from orientprobe.storage.writer import Writer
@@ -51,7 +51,7 @@ def _scaled(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     with Embeddings(path) as stored:
         bits, angle = read_stored(stored.features["encoder"]), stored.labels.angle
-    tested = np.isin(np.arange(len(angle)), random_test_rows(angle, Probe()))
+    tested = np.isin(np.arange(len(angle)), random_test_rows(angle, ProbeSettings()))
     train, test = as_floats(bits[~tested]), as_floats(bits[tested])
     del bits
     scaler = StandardScaler(copy=False)
@@ -93,7 +93,7 @@ def _gap(first: np.ndarray, second: np.ndarray) -> float:
 
 def probe(folder: Path) -> None:
     for frames, width in SIZES:
-        path, work = synthetic(folder, frames, width), f"Probe, {frames} × {width:,}"
+        path, work = synthetic(folder, frames, width), f"ProbeSettings, {frames} × {width:,}"
         ours = measure(_ours, path)
         report(work, "one product in memory", ours, measure(_one_product, path), 0.5, "no result to compare")
         # himalaya solves in the features' float32, which costs it degrees. In float64 it agrees with us.
@@ -115,7 +115,7 @@ def checksums(folder: Path) -> None:
     for frames, width in SIZES:
         ours, theirs = (measure(side, synthetic(folder, frames, width)) for side in (_ours, _unchecked))
         gap = agree(_gap(ours.result, theirs.result), 0, "°")
-        report(f"Probe, {frames} × {width:,}", "the same without checksums", ours, theirs, 0.9, gap)
+        report(f"ProbeSettings, {frames} × {width:,}", "the same without checksums", ours, theirs, 0.9, gap)
 
 
 def _default_splits(path: Path, shared: bool) -> Prepared:
@@ -164,7 +164,7 @@ def _substitute(path: Path, closed_form: bool) -> Prepared:
     stored = Embeddings(path)
     features = stored.features["encoder"]
     (probe,) = fit_folds(
-        features, stored.labels.angle, [random_fold(stored.labels.angle, stored.labels.photo, Probe())]
+        features, stored.labels.angle, [random_fold(stored.labels.angle, stored.labels.photo, ProbeSettings())]
     )
     weights, anchor = primal_weights(features, probe), read_row(features, ANCHOR)
     targets, counts = (

@@ -13,12 +13,12 @@ import transformers as hf
 from benchmarks.harness import Prepared, agree, measure, report
 from benchmarks.models import DEVICE, SMOLVLM, _device, _photos, _weights
 from orientprobe.answers.choices import Choice
-from orientprobe.config import Study
+from orientprobe.config.study import Study
 from orientprobe.language_specs import Choose
-from orientprobe.model_specs import Setup
 from orientprobe.models.choose import choose
 from orientprobe.models.extract import extract
 from orientprobe.models.runner import Runner
+from orientprobe.models.setup import Setup
 from orientprobe.models.stored_tokens import StoredTokens
 from orientprobe.specs import Place, Stored
 from orientprobe.stimuli.frames import Frames

@@ -9,8 +9,8 @@ from benchmarks.analysis import _ours, synthetic
 from benchmarks.harness import Prepared, Timing, measure
 from benchmarks.models import _extract, _whole
 from benchmarks.pipeline import timed_dry_run
-from orientprobe.config import Probe
-from orientprobe.model_specs import Setup
+from orientprobe.config.study import ProbeSettings
+from orientprobe.models.setup import Setup
 from orientprobe.probing.probe import fit_folds
 from orientprobe.probing.splits import photo_folds
 from orientprobe.storage.embeddings import Embeddings
@@ -37,7 +37,7 @@ def _plan(folder: Path, models: int, sets: int) -> Timing:
 
 def _held_out_photos(path: Path) -> Prepared:
     stored = Embeddings(path)
-    folds = photo_folds(stored.labels.angle, stored.labels.photo, Probe())
+    folds = photo_folds(stored.labels.angle, stored.labels.photo, ProbeSettings())
     return lambda: np.mean(
         [probe.mae for probe in fit_folds(stored.features["encoder"], stored.labels.angle, folds, 20)]
     )

@@ -10,12 +10,12 @@ from PIL import Image
 from benchmarks.harness import Prepared, agree, measure, report
 from benchmarks.pipeline import dry_run_of
 from orientprobe.analyses.probe import ProbeAnalysis
-from orientprobe.angles import from_plane, to_plane, wrap
-from orientprobe.config import Probe
+from orientprobe.config.study import ProbeSettings
+from orientprobe.core.angles import from_plane, to_plane, wrap
 from orientprobe.probing.probe import fit_folds
+from orientprobe.probing.protocol import Protocol
 from orientprobe.probing.ridge import ALPHAS
 from orientprobe.probing.splits import Fold, numbered, photo_folds
-from orientprobe.protocol import Protocol
 from orientprobe.storage.embeddings import Embeddings, Labels
 from orientprobe.storage.writer import Writer
 
@@ -38,7 +38,7 @@ def pooled_features(folder: Path, frames: int, width: int) -> Path:
 
 
 def _folds(stored: Embeddings) -> list[Fold]:
-    return photo_folds(stored.labels.angle, numbered(stored.labels.photo, {}).group, Probe(), many_photos=True)
+    return photo_folds(stored.labels.angle, numbered(stored.labels.photo, {}).group, ProbeSettings(), many_photos=True)
 
 
 def _ours(path: Path) -> Prepared:

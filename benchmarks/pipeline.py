@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks.harness import Prepared, Timing, agree, measure, report
-from orientprobe.parallel import ahead
+from orientprobe.core.parallel import ahead
 from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.samples import sample_path
 from tests.helpers import ROOT, recipes

@@ -8,10 +8,10 @@ import pandas as pd
 
 from orientprobe.analyses.probe import fit_splits, scores_of
 from orientprobe.analyses.probe_tables import Probed, probe_rows
-from orientprobe.angles import to_plane
+from orientprobe.core.angles import to_plane
 from orientprobe.gather import TABLES
+from orientprobe.probing.protocol import Protocol
 from orientprobe.probing.splits import all_folds, numbered
-from orientprobe.protocol import Protocol
 from orientprobe.report.findings import findings
 from orientprobe.storage.tables import data_frames
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from orientprobe.files import write_text
+from orientprobe.core.files import write_text
 from orientprobe.job import run_job
 from orientprobe.model_specs import CheckModel
 from orientprobe.models.check import check

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from orientprobe.job import run_job
 from orientprobe.model_specs import Download
-from orientprobe.study import hub
+from orientprobe.models import hub
 
 
 def main(spec: Download, results: Path) -> None:

@@ -1,4 +1,4 @@
-"""Presents the files of a large set's shares as one."""
+"""Presents the files of a large set's shards as one."""
 
 from pathlib import Path
 

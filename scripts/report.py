@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from orientprobe.files import write_text
+from orientprobe.core.files import write_text
 from orientprobe.job import run_job
 from orientprobe.report.contents import Contents
 from orientprobe.report.figures import draw_figures

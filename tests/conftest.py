@@ -1,6 +1,7 @@
 import functools
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,9 @@ def finished(tmp_path_factory):
 def study(finished, tmp_path):
     """A copy to change."""
     return Workflow(shutil.copytree(finished.folder, tmp_path / "a study", symlinks=True))
+
+
+@pytest.fixture
+def inspect_in_this_process(monkeypatch):
+    """Saves the start of a process for each plan."""
+    monkeypatch.setattr("orientprobe.study.inspection.ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))

@@ -8,10 +8,10 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from orientprobe.config import Study
-from orientprobe.files import FileMemo
+from orientprobe.config.study import Study
+from orientprobe.core.files import FileMemo
 from orientprobe.stimuli.frames import Frames
-from orientprobe.stimuli.survey import Survey
+from orientprobe.stimuli.survey import SetSurvey
 from orientprobe.storage.embeddings import Embeddings, Labels
 from orientprobe.storage.tables import read_table
 from orientprobe.storage.writer import Writer
@@ -23,7 +23,7 @@ CAT = {"kind": "whole", "image": "sample:cat", "size": 48, "angles": {"step": 9}
 
 def recipes(pictures, folder=Path()):
     study = Study.model_validate({"models": {"m": {"checkpoint": "x"}}, "sets": {"s": pictures}})
-    survey = Survey([folder], FileMemo(folder / "no-memo.json"))
+    survey = SetSurvey([folder], FileMemo(folder / "no-memo.json"))
     found = survey.recipes("s", study.sets["s"])
     assert not survey.missing
     return found

@@ -7,12 +7,13 @@ import json
 import tempfile
 from pathlib import Path
 
-from orientprobe.facts import Facts
-from orientprobe.files import FileMemo
+from orientprobe.config.file import load_study
+from orientprobe.core.files import FileMemo
 from orientprobe.models import inspection, loading
-from orientprobe.stimuli.survey import Survey
-from orientprobe.study.checkpoints import SHIPPED, Checkpoint, inspect_checkpoint, view_of
-from orientprobe.study.config_file import load_study
+from orientprobe.models.checkpoint import SHIPPED, Checkpoint, view_of
+from orientprobe.models.facts import Facts
+from orientprobe.stimuli.survey import SetSurvey
+from orientprobe.study.inspection import inspect_checkpoint
 from tests.checkpoints import PAPER, describe
 from tests.helpers import ROOT
 
@@ -37,7 +38,7 @@ def main():
         study, memo = load_study([path]), FileMemo(Path("unsaved"))
         for name, model in study.models.items():
             checkpoint = Checkpoint.named(model, [ROOT], memo, Path("unsaved"))
-            recipes = (Survey([path.parent], memo).recipes(each, study.sets[each]) for each in study.sets_of(name))
+            recipes = (SetSurvey([path.parent], memo).recipes(each, study.sets[each]) for each in study.sets_of(name))
             for size in sorted({recipe.size for scales in recipes for recipe in scales.values()}):
                 checkpoint.facts, view = shipped.get(checkpoint.slug), view_of(model, size)
                 if model.checkpoint in short_names:

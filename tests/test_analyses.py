@@ -1,4 +1,4 @@
-"""Substitution, transfer, normality, the bootstrap and the scoring of answers."""
+"""SubstitutionSettings, transfer, normality, the bootstrap and the scoring of answers."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,9 @@ from scipy import stats
 from orientprobe import fit_probe
 from orientprobe.analyses.answers import answer_rows
 from orientprobe.analyses.probe_tables import Probed, Scores
-from orientprobe.angles import to_plane, wrap
-from orientprobe.config import Probe, Substitution
+from orientprobe.config.sets import SubstitutionSettings
+from orientprobe.config.study import ProbeSettings
+from orientprobe.core.angles import to_plane, wrap
 from orientprobe.probing.bootstrap import estimate
 from orientprobe.probing.normality import normality
 from orientprobe.probing.periodic import periodic_errors
@@ -16,7 +17,7 @@ from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.probing.splits import random_fold, substitution_frames
 from orientprobe.probing.steering import steering_effect
 from orientprobe.probing.substitution import refit_errors, substitution_curves
-from orientprobe.probing.transfer import Transfer
+from orientprobe.probing.transfer import TransferProbes
 from orientprobe.storage.answers import StoredAnswer
 from orientprobe.storage.embeddings import Labels
 from tests.helpers import labels, smooth_features
@@ -25,11 +26,11 @@ ANGLES = np.arange(0.0, 360, 4)
 
 
 def papers_probe(features):
-    return fit_folds(features, ANGLES, [random_fold(ANGLES, labels(ANGLES).photo, Probe())])[0]
+    return fit_folds(features, ANGLES, [random_fold(ANGLES, labels(ANGLES).photo, ProbeSettings())])[0]
 
 
 def transfer(features, turned, fold, period=None):
-    return Transfer(features, turned, fit_folds(features, turned.angle, [fold]), period)
+    return TransferProbes(features, turned, fit_folds(features, turned.angle, [fold]), period)
 
 
 @pytest.mark.parametrize("width", [300, 70_000])
@@ -62,7 +63,7 @@ def test_curves_equal_really_swapping_and_predicting(width):
 
 
 def test_the_refit_tells_a_redundant_code_from_a_diffuse_one():
-    random, fold = np.random.default_rng(0), random_fold(ANGLES, labels(ANGLES).photo, Probe())
+    random, fold = np.random.default_rng(0), random_fold(ANGLES, labels(ANGLES).photo, ProbeSettings())
     signal = np.c_[np.sin(np.radians(ANGLES)), np.cos(np.radians(ANGLES))] @ random.standard_normal((2, 12_000))
     errors = {}
     for code, noise in (("redundant", 0.05), ("diffuse", 6)):
@@ -77,12 +78,12 @@ def test_the_papers_anchor_and_targets_and_the_defaults():
     for count, anchor, targets in ((180, 9, [15, 30, 78, 118, 148, 173]), (360, 3, [5, 15, 72, 147, 220, 286, 324])):
         angle = np.arange(count, dtype=float)
         photo = labels(angle).photo
-        test = random_fold(angle, photo, Probe()).test
-        assert substitution_frames(angle, photo, test, Substitution(anchor=anchor, targets=targets)) == (
+        test = random_fold(angle, photo, ProbeSettings()).test
+        assert substitution_frames(angle, photo, test, SubstitutionSettings(anchor=anchor, targets=targets)) == (
             anchor,
             targets,
         )
-        anchor, chosen = substitution_frames(angle, photo, test, Substitution())
+        anchor, chosen = substitution_frames(angle, photo, test, SubstitutionSettings())
         assert len(chosen) == 6
         assert anchor not in chosen
         assert {*chosen, *targets} <= set(test)
@@ -93,7 +94,7 @@ def test_a_perfect_reader_of_the_foreground_fails_the_papers_score():
         turned = Labels(ANGLES, labels(ANGLES).photo, foreground * ANGLES, background * ANGLES)
         return smooth_features(turned.foreground_angle, 400, noise=0.01), turned
 
-    fold = random_fold(ANGLES, labels(ANGLES).photo, Probe())
+    fold = random_fold(ANGLES, labels(ANGLES).photo, ProbeSettings())
     tested = np.where(np.isin(range(len(ANGLES)), fold.test), 0, -1)
     for train, test in (((1, 0), (0, -1)), ((1, 0), (0.5, -0.5)), ((0.5, -0.5), (0, -1))):
         found = transfer(*scene(*train), fold).test(*scene(*test), tested)
@@ -105,9 +106,9 @@ def test_a_perfect_reader_of_the_foreground_fails_the_papers_score():
 
 def test_a_repeating_pattern_is_read_modulo_its_period():
     features, turned = smooth_features(2 * ANGLES, 400, noise=0.01), labels(ANGLES)
-    assert periodic_errors(features, turned, 360, Probe()).errors.mean() > 45
-    assert periodic_errors(features, turned, 180, Probe()).errors.mean() < 1
-    fold = random_fold(ANGLES, turned.photo, Probe())
+    assert periodic_errors(features, turned, 360, ProbeSettings()).errors.mean() > 45
+    assert periodic_errors(features, turned, 180, ProbeSettings()).errors.mean() < 1
+    fold = random_fold(ANGLES, turned.photo, ProbeSettings())
     tested = np.where(np.isin(range(len(ANGLES)), fold.test), 0, -1)
     found = transfer(features, turned, fold, 180).test(features, turned, tested)
     assert np.abs(wrap(found.period_predicted - found.angle, 180)).mean() < 1

@@ -9,9 +9,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import orientprobe
-from orientprobe.angles import from_plane, wrap
 from orientprobe.api import probe as probe_module
-from orientprobe.errors import StudyError
+from orientprobe.core.angles import from_plane, wrap
+from orientprobe.core.errors import StudyError
 from tests.helpers import smooth_features, store
 
 ANGLES = np.arange(0.0, 360, 6)

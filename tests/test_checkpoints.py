@@ -12,27 +12,21 @@ import transformers as hf
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from orientprobe.config import Study
+from orientprobe.config.study import Study
+from orientprobe.core.errors import StudyError
 from orientprobe.costs import Machine
-from orientprobe.errors import StudyError
 from orientprobe.models.extract import extract
 from orientprobe.models.geometry import token_positions
 from orientprobe.models.runner import Runner
 from orientprobe.models.taps import resolve_taps
 from orientprobe.stimuli.frames import Frames
 from orientprobe.storage.embeddings import Embeddings
-from orientprobe.study import checkpoints
 from orientprobe.study.jobs import Jobs
 from orientprobe.study.survey import SurveyedStudy
 from tests.checkpoints import OTHER_ENCODERS
 from tests.test_models import WIDE
 
-
-@pytest.fixture(autouse=True)
-def inspect_in_this_process(monkeypatch):
-    from concurrent.futures import ThreadPoolExecutor
-
-    monkeypatch.setattr(checkpoints, "ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
+pytestmark = pytest.mark.usefixtures("inspect_in_this_process")
 
 
 def planned_features(folder, model, poolings=("flat",)):

@@ -11,10 +11,10 @@ from sklearn.preprocessing import StandardScaler
 
 from orientprobe.analyses.readers import Classified
 from orientprobe.analyses.trace_tables import trace_rows, trace_verdict
-from orientprobe.config import Probe
+from orientprobe.config.study import ProbeSettings
 from orientprobe.probing import classes, primal, ridge
 from orientprobe.probing.bootstrap import Estimate
-from orientprobe.probing.shares import auc_values, marks, over_photos, share_interval, with_seeds
+from orientprobe.probing.proportions import auc_values, marks, over_photos, proportion_interval, with_seeds
 from orientprobe.probing.splits import photo_folds
 from orientprobe.storage.choices import Condition, Traced, TracedFrame
 from tests.test_questions import QUARTERS, question
@@ -31,7 +31,7 @@ def test_the_choosing_probe_equals_scikit_learns(photos, monkeypatch):
         monkeypatch.setattr(module, "ALPHAS", alphas)
     random, (right, photo) = np.random.default_rng(0), quarter_turns(photos)
     features = 5 + random.standard_normal((len(right), 30)) + 0.4 * random.standard_normal((4, 30))[right]
-    folds, targets = photo_folds(90.0 * right, photo, Probe(), many_photos=photos > 20), np.eye(4)[right]
+    folds, targets = photo_folds(90.0 * right, photo, ProbeSettings(), many_photos=photos > 20), np.eye(4)[right]
     found, fold = classes.held_out_scores(features, right, folds, 0), folds[1]
     x, y = features[fold.train], targets[fold.train]
 
@@ -68,7 +68,7 @@ def test_intervals_of_shares_cover_the_truth(photos, level):
     random, (_, photo), covered = np.random.default_rng(0), quarter_turns(photos), []
     for _ in range(400):
         ease = random.beta(2 * level, 2 * (1 - level), photos)  # a photo's frames are right or wrong together
-        low, high = share_interval(over_photos((random.random(len(photo)) < ease[photo]).astype(float), photo))
+        low, high = proportion_interval(over_photos((random.random(len(photo)) < ease[photo]).astype(float), photo))
         covered.append(low <= level <= high)
     assert 0.91 < np.mean(covered) < 0.995
 
@@ -77,7 +77,7 @@ def test_intervals_of_the_auc_cover_the_truth():
     random, (right, photo), covered = np.random.default_rng(0), quarter_turns(40), []
     for _ in range(400):
         scores = (right == 2) + random.standard_normal(40)[photo] + random.standard_normal(160)
-        low, high = share_interval(over_photos(auc_values(scores, right == 2), photo))
+        low, high = proportion_interval(over_photos(auc_values(scores, right == 2), photo))
         covered.append(low <= stats.norm.cdf(0.5) <= high)
     assert 0.91 < np.mean(covered) < 0.99
 

@@ -7,16 +7,16 @@ import transformers as hf
 from PIL import Image
 from torch import nn
 
-from orientprobe.config import Study
-from orientprobe.errors import StudyError
-from orientprobe.files import file_digest
+from orientprobe.config.study import Study
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import file_digest
 from orientprobe.language_specs import Choose, Repair, Trace, TracePair
-from orientprobe.model_specs import AdapterFile
 from orientprobe.models import repair
 from orientprobe.models.adapters import add_adapter, load_adapter
 from orientprobe.models.choose import choose
 from orientprobe.models.extract import extract
 from orientprobe.models.language import Reading
+from orientprobe.models.setup import AdapterFile
 from orientprobe.models.stored_tokens import StoredTokens
 from orientprobe.models.trace import GROUPS, Tracer, trace
 from orientprobe.specs import Place, Stored

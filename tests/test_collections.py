@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
-from orientprobe.config import Study
-from orientprobe.errors import StudyError
-from orientprobe.protocol import protocol_for
+from orientprobe.config.study import Study
+from orientprobe.core.errors import StudyError
+from orientprobe.probing.protocol import protocol_for
 from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.recipe import Photo, Recipe
 from orientprobe.stimuli.samples import SAMPLES, sample_path
-from orientprobe.study.shares import shares
+from orientprobe.stimuli.shards import shards
 from orientprobe.study.survey import SurveyedStudy
 from tests.helpers import frames, many_photos, recipes
 
@@ -186,13 +186,13 @@ def test_a_few_angles_a_photo_are_not_split_by_angle(tmp_path, per_photo, by_ang
 
 
 @pytest.mark.parametrize("count", [204, 1500])
-def test_a_new_photo_changes_one_share(count):
-    before, after = ({share.key: share for share in shares(recipe_of(each))} for each in (count, count + 1))
+def test_a_new_photo_changes_one_shard(count):
+    before, after = ({shard.key: shard for shard in shards(recipe_of(each))} for each in (count, count + 1))
     assert len(before.keys() - after.keys()) == 1
-    assert sorted(photo.name for share in after.values() for photo in share.photos) == sorted(
+    assert sorted(photo.name for shard in after.values() for photo in shard.photos) == sorted(
         photo.name for photo in recipe_of(count + 1).photos
     )
-    assert max(share.frames for share in after.values()) < 2500
+    assert max(shard.frames for shard in after.values()) < 2500
 
 
 def test_an_image_folders_metadata_is_a_manifest(tree):

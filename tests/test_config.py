@@ -10,15 +10,14 @@ import torch
 import transformers as hf
 from huggingface_hub.errors import GatedRepoError
 
-from orientprobe.config import Study
+from orientprobe.config.file import load_study
+from orientprobe.config.study import Study
+from orientprobe.core.errors import StudyError
 from orientprobe.costs import Machine
-from orientprobe.errors import StudyError
-from orientprobe.facts import View
-from orientprobe.models import inspection
+from orientprobe.models import hub, inspection
+from orientprobe.models.facts import View
 from orientprobe.models.families import MaskedAutoencoder, PlainEncoder
 from orientprobe.models.loading import read_family
-from orientprobe.study import checkpoints, hub
-from orientprobe.study.config_file import load_study
 from orientprobe.study.jobs import Jobs
 from orientprobe.study.survey import SurveyedStudy
 from tests.checkpoints import LANGUAGE_SHARD, VISION_SHARD
@@ -88,12 +87,9 @@ def test_every_key_is_documented():
 
 
 @pytest.fixture
-def plan(tmp_path, monkeypatch):
-    """Plans a study as a real run would, inspecting checkpoints in this process to save its start-up."""
-    from concurrent.futures import ThreadPoolExecutor
-
+def plan(tmp_path, monkeypatch, inspect_in_this_process):
+    """Plans a study as a real run would."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(checkpoints, "ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
 
     def jobs(model, sets=None, **more):
         config = {"models": {"m": model | {"checkpoint": str(model["checkpoint"])}}, "sets": sets or {"s": CAT}}
@@ -231,7 +227,7 @@ def test_only_needed_shards_are_downloaded_at_a_fixed_revision(plan, checkpoint,
         snapshot = tmp_path / "models--org--model/snapshots" / (revision or published["main"])
         return shutil.copytree(checkpoint("onevision"), snapshot, ignore=shutil.ignore_patterns("*.safetensors"))
 
-    monkeypatch.setattr(checkpoints, "HF_HUB_CACHE", tmp_path)
+    monkeypatch.setattr("orientprobe.models.checkpoint.HF_HUB_CACHE", tmp_path)
     monkeypatch.setattr(hub, "fetch_small_files", fetch)
     monkeypatch.setattr(hub, "has_file", lambda *_: False)
     monkeypatch.setattr(hub, "file_size", lambda *_: 7)

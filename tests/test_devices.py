@@ -11,12 +11,12 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from orientprobe.errors import StudyError
-from orientprobe.model_specs import Setup
+from orientprobe.core.errors import StudyError
 from orientprobe.models import loading
 from orientprobe.models.batching import Feed
 from orientprobe.models.check import check
 from orientprobe.models.runner import Runner
+from orientprobe.models.setup import Setup
 from orientprobe.models.tiles import TileCache, first_equal
 from tests.checkpoints import IMAGE_TEXT, LANGUAGE_SHARD, VISION_SHARD, build
 from tests.helpers import CAT, PRETEND_CUDA, ROOT, many_photos, stimuli

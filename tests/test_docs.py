@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 import yaml
 
-from orientprobe.files import read_json, write_bytes
+from orientprobe.core.files import read_json, write_bytes
+from orientprobe.models.checkpoint import SHIPPED
 from orientprobe.storage.adapters import AdapterFacts, adapter_bytes
-from orientprobe.study.checkpoints import SHIPPED
 from tests.helpers import ROOT, Workflow, many_photos, smooth_features, store
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "config/README.md", *sorted(ROOT.glob("docs/*.md"))]

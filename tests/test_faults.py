@@ -13,7 +13,7 @@ import h5py
 import psutil
 import pytest
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 from orientprobe.storage.embeddings import check_same_twin
 from tests.helpers import CAT, ROOT, SUMMARIES, on_gpu, overwrite, stimuli
 from tests.test_models import run_extract

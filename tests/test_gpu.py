@@ -7,14 +7,14 @@ import pytest
 import torch
 from accelerate import dispatch_model
 
-from orientprobe.config import Probe
-from orientprobe.errors import StudyError
+from orientprobe.config.study import ProbeSettings
+from orientprobe.core.errors import StudyError
 from orientprobe.language_specs import TracePair
-from orientprobe.model_specs import Setup
 from orientprobe.models.check import check
 from orientprobe.models.extract import extract
 from orientprobe.models.loading import load_model, read_family
 from orientprobe.models.runner import Runner
+from orientprobe.models.setup import Setup
 from orientprobe.models.steer import steer
 from orientprobe.models.trace import Tracer, conditions_for
 from orientprobe.probing.probe import fit_folds
@@ -91,7 +91,7 @@ def steering(folder, tmp_path, images=2):
     pictures = stimuli(tmp_path, CAT | {"angles": {"step": 18}})
     embeddings, _ = run_extract(folder, pictures, tmp_path / "steered.h5", images=images)
     features, labels = embeddings.features["encoder"], embeddings.labels
-    probes = fit_folds(features, labels.angle, [random_fold(labels.angle, labels.photo, Probe())])
+    probes = fit_folds(features, labels.angle, [random_fold(labels.angle, labels.photo, ProbeSettings())])
     plan = steering_plan(features, labels, probes, 2, 0)
     return lambda runner: [
         [getattr(pair, key) for key in ("log_odds", "swap", "probe", "random")]

@@ -16,8 +16,8 @@ from scipy.sparse.csgraph import connected_components
 
 from benchmarks import variants
 from orientprobe.analyses.transfer import _relatives
-from orientprobe.config import Study
-from orientprobe.files import FileMemo
+from orientprobe.config.study import Study
+from orientprobe.core.files import FileMemo
 from orientprobe.stimuli.groups import grouped
 from orientprobe.stimuli.pictures import decode
 from orientprobe.stimuli.recipe import Photo, Picture

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import orientprobe
-from orientprobe.config import Study
+from orientprobe.config.study import Study
+from orientprobe.core.errors import StudyError
 from orientprobe.costs import Machine
-from orientprobe.errors import StudyError
 from orientprobe.storage.embeddings import Embeddings
 from orientprobe.storage.taking_in import take_in
 from orientprobe.study.jobs import Jobs
@@ -38,7 +38,7 @@ def assert_each_row_is_its_frames(features, labels):
     assert features.tolist() == [[int(each[:4]), turn] for each, turn in zip(labels.photo, labels.angle, strict=True)]
 
 
-def test_rows_reach_their_frames_although_a_large_set_is_stored_by_share(tmp_path):
+def test_rows_reach_their_frames_although_a_large_set_is_stored_by_shard(tmp_path):
     many_photos(tmp_path, 260, side=16)
     photo, angle = np.repeat(np.arange(260), 4), np.tile([0, 90, 180, 270], 260)
     with h5py.File(tmp_path / "b.h5", "w") as file:

@@ -2,8 +2,8 @@
 
 import tarfile
 
+from orientprobe.config.file import load_study
 from orientprobe.costs import Machine
-from orientprobe.study.config_file import load_study
 from orientprobe.study.jobs import Jobs
 from orientprobe.study.survey import SurveyedStudy
 from tests.helpers import ROOT

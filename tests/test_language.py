@@ -5,15 +5,16 @@ import pytest
 import torch
 import transformers as hf
 
-from orientprobe.angles import from_plane, wrap
 from orientprobe.answers.forms import Form, angle_form
 from orientprobe.answers.parse import parse_angle
-from orientprobe.config import Probe
-from orientprobe.model_specs import Question, Setup
+from orientprobe.config.study import ProbeSettings
+from orientprobe.core.angles import from_plane, wrap
+from orientprobe.model_specs import Question
 from orientprobe.models.ask import ask
 from orientprobe.models.batching import Feed
 from orientprobe.models.language import Reading
 from orientprobe.models.runner import Runner
+from orientprobe.models.setup import Setup
 from orientprobe.models.steer import likelihoods_with, steer
 from orientprobe.models.taps import resolve_taps
 from orientprobe.probing.probe import fit_folds, primal_weights
@@ -194,7 +195,7 @@ def test_the_step_is_the_shortest_that_makes_the_probe_read_the_other_angle(chec
     pictures = stimuli(tmp_path, CAT)
     embeddings, _ = run_extract(checkpoint("smolvlm"), pictures, tmp_path / "a.h5", images=2)
     features, labels = embeddings.features["encoder"][:], embeddings.labels
-    probes = fit_folds(features, labels.angle, [random_fold(labels.angle, labels.photo, Probe())])
+    probes = fit_folds(features, labels.angle, [random_fold(labels.angle, labels.photo, ProbeSettings())])
     plan, weights = steering_plan(features, labels, probes, 4, 0), primal_weights(features, probes[0])
     for (_, row, other), amounts in zip(plan.pairs, plan.amounts, strict=True):
         step = amounts @ plan.directions[0]

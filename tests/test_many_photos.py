@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from sklearn.metrics import r2_score
 
-from orientprobe.angles import to_plane, wrap
+from orientprobe.core.angles import to_plane, wrap
 from tests.helpers import Workflow, many_photos, on_gpu, once
 from tests.test_api import assert_evaluation_equals_the_tables
 
@@ -98,14 +98,14 @@ def test_evaluate_agrees_with_the_tables(many, name, sources):
     assert assert_evaluation_equals_the_tables(many.folder, "plain", name, "grid2", sources) == {"photo"}
 
 
-def test_a_new_photo_redoes_its_share_and_a_lost_share_is_made_again(many, tmp_path):
+def test_a_new_photo_redoes_its_shard_and_a_lost_shard_is_made_again(many, tmp_path):
     study = Workflow(shutil.copytree(many.folder, tmp_path / "copy", symlinks=True))
-    shares = sorted(study.results.glob("embeddings/plain/scenes/1.[0-9a-f]*.h5"))
-    assert len(shares) == 2
+    shards = sorted(study.results.glob("embeddings/plain/scenes/1.[0-9a-f]*.h5"))
+    assert len(shards) == 2
     Image.open(study.folder / "photos/0100.png").rotate(30).save(study.folder / "photos/new.png")
     assert study.run("-n").count("rule extract:") == 1
     (study.folder / "photos/new.png").unlink()
-    shares[0].unlink()
+    shards[0].unlink()
     assert study.planned() == set()
     study.config["probe"] = {"shuffles": 21}
     assert on_gpu(study.planned()) == {"extract plain/scenes/1"}

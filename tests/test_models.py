@@ -10,13 +10,13 @@ import transformers as hf
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from orientprobe.errors import StudyError
-from orientprobe.facts import View
-from orientprobe.model_specs import Setup
+from orientprobe.core.errors import StudyError
 from orientprobe.models import device, inspection
 from orientprobe.models.extract import extract
+from orientprobe.models.facts import View
 from orientprobe.models.loading import read_family
 from orientprobe.models.runner import Runner
+from orientprobe.models.setup import Setup
 from orientprobe.storage.embeddings import Embeddings
 from orientprobe.storage.writer import Writer
 from tests.checkpoints import ENCODERS, IMAGE_TEXT, LANGUAGE_SHARD, VISION_SHARD

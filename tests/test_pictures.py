@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 from pillow_heif import register_heif_opener
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 from orientprobe.stimuli.manifest import read_folder, read_manifest
 from orientprobe.stimuli.samples import sample_path
 from tests.helpers import frames, recipes

@@ -6,11 +6,11 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-from orientprobe.model_specs import Setup
 from orientprobe.models.extract import extract
 from orientprobe.models.families.general import blocks_of
 from orientprobe.models.pooling import Pooler
 from orientprobe.models.runner import Runner
+from orientprobe.models.setup import Setup
 from orientprobe.models.taps import Tap, resolve_taps
 from orientprobe.storage.embeddings import Embeddings
 from tests.checkpoints import ENCODERS, IMAGE_TEXT

@@ -8,9 +8,9 @@ from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.preprocessing import StandardScaler
 
 from orientprobe import fit_probe
-from orientprobe.angles import from_plane, to_plane, wrap
-from orientprobe.config import Probe
-from orientprobe.errors import StudyError
+from orientprobe.config.study import ProbeSettings
+from orientprobe.core.angles import from_plane, to_plane, wrap
+from orientprobe.core.errors import StudyError
 from orientprobe.probing.controls import chance_errors
 from orientprobe.probing.primal import fit_primal
 from orientprobe.probing.probe import fit_folds
@@ -38,7 +38,7 @@ def test_the_primal_solver_is_scikit_learns_nested_search(seed):
     features, angles, photo = scenes(int(random.integers(40, 200)), width := int(random.integers(3, 60)), seed)
     features = features * 10 ** random.uniform(-3, 3, width) + 100 * random.standard_normal(width)
     features[:, 0] = 0.1
-    folds = photo_folds(angles, photo, Probe(photo_folds=int(random.choice([2, 5, 7]))))
+    folds = photo_folds(angles, photo, ProbeSettings(photo_folds=int(random.choice([2, 5, 7]))))
     for probe in fit_primal(features, angles, folds, 20, seed)[:2]:
         train, test, sine = probe.fold.train, probe.fold.test, np.sin(np.radians(angles))
         errors = np.zeros(len(ALPHAS))
@@ -62,7 +62,9 @@ def test_the_primal_solver_is_scikit_learns_nested_search(seed):
 def test_both_solvers_agree_also_on_a_file(tmp_path):
     features, angles, photo = scenes(300, 100)
     dual, primal = (
-        np.concatenate([probe.errors for probe in fit_folds(given, angles, photo_folds(angles, photo, Probe(), many))])
+        np.concatenate(
+            [probe.errors for probe in fit_folds(given, angles, photo_folds(angles, photo, ProbeSettings(), many))]
+        )
         for given, many in ((features, False), (store(tmp_path / "a.h5", features, angles).features["encoder"], True))
     )
     assert 0 < np.median(np.abs(wrap(dual - primal))) < 1
@@ -101,7 +103,7 @@ def test_the_second_harmonic_gives_the_angle_that_suits_both_fits():
 
 def test_a_learning_curve_falls_and_ends_at_the_probe():
     features, angles, photo = scenes(200, 60, signal=0.2)
-    probes = fit_folds(features, angles, photo_folds(angles, photo, Probe()))
+    probes = fit_folds(features, angles, photo_folds(angles, photo, ProbeSettings()))
     curve = learning_curve(features, angles, photo, probes, 0)
     errors = [point.errors.mean() for point in curve.points]
     assert [point.photos for point in curve.points] == [3, 10, 30, 100, 160]
@@ -114,6 +116,6 @@ def test_the_map_finds_the_cells_that_hold_the_cosine_and_the_sine():
     cells = features.reshape(-1, 1, 2, 2, 10)
     cells[:, 0, 0, 1] += 3 * np.cos(np.radians(angles))[:, None]
     cells[:, 0, 1, 0] += 3 * np.sin(np.radians(angles))[:, None]
-    probes = fit_folds(features, angles, photo_folds(angles, photo, Probe()))
+    probes = fit_folds(features, angles, photo_folds(angles, photo, ProbeSettings()))
     found = reading_map(features, angles, probes, (1, 2, 2, 10))
     np.testing.assert_allclose(found, [[[0, 0.95], [0, 0]], [[0, 0], [0.95, 0]]], atol=0.04)

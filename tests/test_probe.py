@@ -12,15 +12,15 @@ from sklearn.preprocessing import StandardScaler
 
 from orientprobe import fit_probe
 from orientprobe.analyses.probe import fit_splits, scores_of
-from orientprobe.angles import wrap
-from orientprobe.errors import StudyError
+from orientprobe.core.angles import wrap
+from orientprobe.core.errors import StudyError
 from orientprobe.probing import probe as probe_module
 from orientprobe.probing.controls import chance_errors, nearest_frame
 from orientprobe.probing.gram import gram_matrices
 from orientprobe.probing.probe import fit_folds, primal_weights
+from orientprobe.probing.protocol import Protocol as Probe
 from orientprobe.probing.ridge import ALPHAS
 from orientprobe.probing.splits import all_folds, arc_folds, photo_folds, random_fold, random_test_rows
-from orientprobe.protocol import Protocol as Probe
 from tests.helpers import labels, smooth_features, store
 
 HALF, FULL = np.arange(180.0), np.arange(360.0)

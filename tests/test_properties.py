@@ -10,9 +10,9 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import orientprobe
-from orientprobe.angles import on_circle, wrap
-from orientprobe.config import Probe
-from orientprobe.model_specs import Setup
+from orientprobe.config.study import ProbeSettings
+from orientprobe.core.angles import on_circle, wrap
+from orientprobe.models.setup import Setup
 from orientprobe.probing.splits import arc_folds, photo_folds, random_fold
 from orientprobe.stimuli.manifest import read_manifest
 from orientprobe.stimuli.recipe import Photo, Picture, Recipe
@@ -34,7 +34,7 @@ def assert_divides(fold, *labels):
 def test_each_group_is_tested_once_and_never_on_both_sides(photos_in_group, folds, seed):
     group = np.random.default_rng(seed).permutation(np.repeat(np.arange(len(photos_in_group)), photos_in_group))
     group, angle = np.repeat(group, 4), np.tile([0.0, 90, 180, 270], len(group))
-    found = photo_folds(angle, group, Probe(seed=seed, photo_folds=folds))
+    found = photo_folds(angle, group, ProbeSettings(seed=seed, photo_folds=folds))
     assert sorted(np.concatenate([fold.test for fold in found])) == list(range(len(group)))
     for fold in found:
         assert_divides(fold, group)
@@ -47,7 +47,7 @@ def test_no_angle_is_on_both_sides_of_a_split_by_angle(angles, width, seed):
     angle, photo = np.array(angles), np.arange(len(angles)) % 3
     assume(len(set(on_circle(angle))) >= 5)
     arcs = arc_folds(angle, photo, width)
-    for fold in [random_fold(angle, photo, Probe(seed=seed)), *arcs]:
+    for fold in [random_fold(angle, photo, ProbeSettings(seed=seed)), *arcs]:
         assert_divides(fold, on_circle(angle))
     tested = [row for fold in arcs if fold.split.startswith("arc") for row in fold.test]
     assert len(tested) == len(set(tested))

@@ -3,9 +3,9 @@
 import pytest
 
 from orientprobe.answers.forms import Form, angle_form
-from orientprobe.config import Study
-from orientprobe.errors import StudyError
-from orientprobe.study.config_file import load_study
+from orientprobe.config.file import load_study
+from orientprobe.config.study import Study
+from orientprobe.core.errors import StudyError
 from orientprobe.study.questions import choice_for, question_names
 from tests.helpers import ROOT
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orientprobe import slurm
+from orientprobe.launch import slurm
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from orientprobe.angles import wrap
-from orientprobe.errors import StudyError
+from orientprobe.core.angles import wrap
+from orientprobe.core.errors import StudyError
 from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.samples import SAMPLES
 from tests.helpers import frames, recipes

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from orientprobe import fit_probe
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.embeddings import Embeddings
 from orientprobe.storage.export import export

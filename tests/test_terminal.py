@@ -1,6 +1,6 @@
 import time
 
-from orientprobe import progress
+from orientprobe.core import progress
 from tests.helpers import CAT, Workflow
 
 

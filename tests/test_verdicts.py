@@ -10,10 +10,10 @@ from benchmarks.verdicts import CLAIM, simulated_findings
 from orientprobe.analyses.pairs import pair_rows
 from orientprobe.analyses.probe import fit_splits, scores_of
 from orientprobe.analyses.probe_tables import Probed
-from orientprobe.angles import to_plane
+from orientprobe.core.angles import to_plane
 from orientprobe.probing.bootstrap import estimate, holm, split_estimate
+from orientprobe.probing.protocol import Protocol
 from orientprobe.probing.splits import all_folds
-from orientprobe.protocol import Protocol
 from orientprobe.report.leads import Lead
 
 

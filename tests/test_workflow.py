@@ -12,14 +12,14 @@ import pytest
 import yaml
 
 from orientprobe.analyses import choice_tables, repair_tables
-from orientprobe.angles import wrap
+from orientprobe.config.file import load_study
+from orientprobe.core.angles import wrap
 from orientprobe.gather import TABLES
 from orientprobe.report.contents import read_tables, with_display_names
 from orientprobe.report.findings import findings
 from orientprobe.report.sections import sections
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.tables import read_table, write_tables
-from orientprobe.study.config_file import load_study
 from tests.checkpoints import IMAGE_TEXT
 from tests.helpers import CAT, ROOT, Workflow
 from tests.small_study import HOSTILE, HOSTILE_PHOTO

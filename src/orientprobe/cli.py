@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the workflow inside the package. A clone has it at its root.

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from orientprobe.config import ASK_BATCH, solves_in_primal
-from orientprobe.facts import Check, Facts, Shapes
+from orientprobe.config.limits import ASK_BATCH, solves_in_primal
+from orientprobe.models.facts import Check, Facts, Shapes
 from orientprobe.specs import Cost
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.storage.embeddings import THUMBNAIL_SIDE

@@ -9,8 +9,8 @@ from orientprobe.analyses import all_analyses, answers, choice_tables, pairs, re
 from orientprobe.analyses.base import PLACE, Row
 from orientprobe.analyses.probe_tables import Probed
 from orientprobe.analyses.readers import Classified, Reader, answer_readers, probe_readers, repair_name, repair_readers
+from orientprobe.core.progress import counted
 from orientprobe.probing.steering import Steered
-from orientprobe.progress import counted
 from orientprobe.specs import Role
 from orientprobe.storage.adapters import AdapterFacts, read_adapter
 from orientprobe.storage.answers import read_answers

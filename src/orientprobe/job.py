@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from orientprobe.errors import StudyError
-from orientprobe.files import atomic
-from orientprobe.progress import waiting
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import atomic
+from orientprobe.core.progress import waiting
 from orientprobe.specs import Spec
 
 SomeSpec = TypeVar("SomeSpec", bound=Spec)

@@ -3,8 +3,8 @@
 from pydantic import BaseModel
 
 from orientprobe.answers.choices import Choice
-from orientprobe.config import RepairKind
-from orientprobe.keys import Unkeyed
+from orientprobe.config.study import RepairKind
+from orientprobe.core.keys import Unkeyed
 from orientprobe.model_specs import ModelSpec
 from orientprobe.specs import Stored
 

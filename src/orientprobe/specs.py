@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from orientprobe.keys import Keyed, Unkeyed
+from orientprobe.core.keys import Keyed, Unkeyed
 
 Role = Literal["trained", "untrained", "pixels"]
 

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from orientprobe.config import Study
-from orientprobe.files import KEY_LENGTH, atomic
+from orientprobe.config.study import Study
+from orientprobe.core.files import KEY_LENGTH, atomic
+from orientprobe.core.keys import Unkeyed
 from orientprobe.job import load_spec
-from orientprobe.keys import Unkeyed
 from orientprobe.model_specs import Pixels
 from orientprobe.specs import Cost, Role, Spec
 from orientprobe.stimuli.recipe import Recipe
-from orientprobe.study.shares import joined
+from orientprobe.stimuli.shards import joined
 
 LINKED = ("embeddings/*/*/*.h5", "answers/*/*/*.jsonl", "adapters/*/*/*/*.safetensors")
 
@@ -28,7 +28,7 @@ class Case(BaseModel):
     set: str
     scale: str
     analyses: dict[str, dict[Role, str]]  # by rule
-    shares: list[str] = []  # the keys of a set's pixels, whose specs say how to draw its frames
+    shards: list[str] = []  # the keys of a set's pixels, whose specs say how to draw its frames
     answers: str | None = None
     steering: str | None = None
     choices: list[str] = []
@@ -73,7 +73,7 @@ class Summary(Spec):
 
     def recipe(self, results: Path, name: str, scale: str) -> Recipe:
         case = next(case for case in self.cases if (case.model, case.set, case.scale) == ("", name, scale))
-        return joined([load_spec(results, key, {Pixels.rule: Pixels}).recipe for key in case.shares])
+        return joined([load_spec(results, key, {Pixels.rule: Pixels}).recipe for key in case.shards])
 
 
 def versions_of(link: Path) -> list[Path]:

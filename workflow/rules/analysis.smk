@@ -22,9 +22,9 @@ rule take_in:
 
 
 rule join:
-    """Present the files of a large set's shares as one."""
+    """Present the files of a large set's shards as one."""
     input:
-        shares=ancient(shares),
+        shards=ancient(shards),
     output:
         EMBEDDINGS,
     log:

@@ -10,15 +10,16 @@ import sys
 from pathlib import Path
 
 import orientprobe
-from orientprobe import language_specs, model_specs, slurm
+from orientprobe import language_specs, model_specs
+from orientprobe.launch import slurm
 from orientprobe.analyses import all_analyses
 from orientprobe.costs import shares_a_submission
-from orientprobe.errors import StudyError
-from orientprobe.files import file_digest, fingerprint
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import file_digest, fingerprint
 from orientprobe.gather import TABLES
 from orientprobe.job import KEEP_FREED_MEMORY, load_spec
 from orientprobe.specs import Cost
-from orientprobe.study.config_size import refuse_huge
+from orientprobe.config.file import refuse_huge
 from orientprobe.summary import Summary
 from snakemake.logging import logger
 from snakemake_interface_logger_plugins.common import LogEvent
@@ -74,7 +75,7 @@ def below_results(*paths):
 
 def read_study():
     """The config, and the folders that its relative paths may start at."""
-    from orientprobe.study.config_file import load_study, study_for
+    from orientprobe.config.file import load_study, study_for
 
     given = [Path(file).absolute() for file in workflow.config_settings.configfiles]
     files = [file for name in workflow.configfiles if (file := Path(name).absolute()) not in given] + given
@@ -204,7 +205,7 @@ def all_results(wildcards):
     return below_results(*spec(wildcards).inputs)
 
 
-def shares(wildcards):
+def shards(wildcards):
     return below_results(*(stored.path for stored in spec(wildcards).parts))
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from orientprobe.analyses.base import PLACE, Row
 from orientprobe.analyses.probe_tables import Probed
-from orientprobe.angles import wrap
 from orientprobe.answers.parse import Status, parse_angle
+from orientprobe.core.angles import wrap
 from orientprobe.probing.controls import chance_errors
-from orientprobe.probing.shares import probabilities
+from orientprobe.probing.proportions import probabilities
 from orientprobe.storage.answers import StoredAnswer
 
 THRESHOLDS = (5, 20, 45)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from orientprobe.config import Probe, Study, grid_side, main_pooling, main_taps
-from orientprobe.protocol import Protocol
+from orientprobe.config.study import ProbeSettings, Study
+from orientprobe.config.taps import grid_side, main_pooling, main_taps
+from orientprobe.probing.protocol import Protocol
 from orientprobe.specs import Place, Role, Spec, Stored
 from orientprobe.stimuli.groups import FindScenes
 from orientprobe.stimuli.recipe import Recipe
@@ -93,9 +94,9 @@ def open_stored(stored: Stored, results: Path) -> Embeddings:
     return Embeddings(results / stored.path, stamps=[stored.key, stored.released_key or stored.key])
 
 
-def paper_split(settings: Probe) -> Probe:
+def paper_split(settings: ProbeSettings) -> ProbeSettings:
     """Only the settings that the paper's split depends on, so that the others rerun nothing."""
-    return Probe(seed=settings.seed, test_size=settings.test_size, cv=settings.cv)
+    return ProbeSettings(seed=settings.seed, test_size=settings.test_size, cv=settings.cv)
 
 
 def tap_for(role: Role, tap: str) -> str:

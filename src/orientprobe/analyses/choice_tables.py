@@ -9,13 +9,13 @@ import numpy as np
 from orientprobe.analyses.base import PLACE, Row
 from orientprobe.analyses.readers import NONE_SAID, Classified, Reader, option_said
 from orientprobe.probing.bootstrap import LEVEL, Estimate, holm
-from orientprobe.probing.shares import (
+from orientprobe.probing.proportions import (
     CONTRASTS,
     auc_values,
     over_photos,
     picks,
     probabilities,
-    share_interval,
+    proportion_interval,
     with_seeds,
 )
 from orientprobe.storage.choices import Chosen
@@ -54,7 +54,7 @@ class Comparison:
 
     def share(self, name: str, values: np.ndarray, reader: Reader) -> dict[str, float]:
         found = self.estimate(values, reader)
-        return dict(zip((name, f"{name}_low", f"{name}_high"), (found.mean, *share_interval(found)), strict=True))
+        return dict(zip((name, f"{name}_low", f"{name}_high"), (found.mean, *proportion_interval(found)), strict=True))
 
     def scores(self, reader: Reader) -> dict[str, Any]:
         row = {**self.where, **reader.label, "n": len(reader.rows)}

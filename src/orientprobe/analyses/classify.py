@@ -8,8 +8,8 @@ import numpy as np
 from orientprobe.analyses.base import Analysis, Source, Sources
 from orientprobe.analyses.choice_tables import TABLES
 from orientprobe.analyses.readers import Classified
-from orientprobe.angles import on_circle
-from orientprobe.config import Probe, Study
+from orientprobe.config.study import ProbeSettings, Study
+from orientprobe.core.angles import on_circle
 from orientprobe.costs import probe_cost
 from orientprobe.probing.classes import held_out_scores
 from orientprobe.probing.splits import numbered, photo_folds
@@ -20,7 +20,7 @@ class Classify(Analysis):
     rule = "classify"
     result = Classified
     tables = TABLES  # whose rows gather.py makes, with the model's answers
-    settings: Probe
+    settings: ProbeSettings
     poolings: list[str]
     many_photos: bool
     seed: int
@@ -36,7 +36,7 @@ class Classify(Analysis):
         widths = [source.width(tap, pooling) for tap in source.shapes for pooling in poolings]
         return cls(
             features=source.stored,
-            settings=Probe(seed=protocol.seed, photo_folds=protocol.photo_folds),
+            settings=ProbeSettings(seed=protocol.seed, photo_folds=protocol.photo_folds),
             poolings=poolings,
             many_photos=protocol.many_photos,
             seed=config.seed,

@@ -8,7 +8,7 @@ import numpy as np
 
 from orientprobe.analyses.base import Row
 from orientprobe.analyses.probe_tables import Probed
-from orientprobe.config import main_taps
+from orientprobe.config.taps import main_taps
 from orientprobe.probing.bootstrap import LEVEL, holm, split_estimate
 from orientprobe.probing.splits import codes
 

@@ -9,17 +9,18 @@ import numpy as np
 
 from orientprobe.analyses.base import Analysis, Row, Source, Sources
 from orientprobe.analyses.probe_tables import TABLES, Probed, Scores, Solution, probe_rows
-from orientprobe.angles import wrap
-from orientprobe.config import Study, grid_side, main_pooling, main_taps
+from orientprobe.config.study import Study
+from orientprobe.config.taps import grid_side, main_pooling, main_taps
+from orientprobe.core.angles import wrap
+from orientprobe.core.progress import counted
 from orientprobe.costs import probe_cost
 from orientprobe.probing.controls import nearest_frame
 from orientprobe.probing.fitted import Probe
 from orientprobe.probing.periodic import periodic_errors
 from orientprobe.probing.probe import fit_folds
+from orientprobe.probing.protocol import Protocol
 from orientprobe.probing.readouts import learning_curve, reading_map, with_second_harmonic
 from orientprobe.probing.splits import Fold, all_folds, numbered
-from orientprobe.progress import counted
-from orientprobe.protocol import Protocol
 from orientprobe.specs import Role
 from orientprobe.storage.embeddings import Embeddings, stored_name
 

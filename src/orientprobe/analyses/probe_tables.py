@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from orientprobe.analyses.base import PLACE, Row, tap_for
-from orientprobe.angles import from_plane, on_circle, to_plane, wrap
-from orientprobe.config import main_pooling, main_taps
+from orientprobe.config.taps import main_pooling, main_taps
+from orientprobe.core.angles import from_plane, on_circle, to_plane, wrap
 from orientprobe.probing.bootstrap import FEWEST_UNITS, Estimate, compare, split_estimate
 from orientprobe.probing.controls import chance_errors
 from orientprobe.probing.fitted import Solved, Weights
 from orientprobe.probing.normality import normality
-from orientprobe.probing.readouts import Curve, r_squared
+from orientprobe.probing.readouts import LearningCurve, r_squared
 from orientprobe.probing.splits import Fold, codes
 from orientprobe.specs import Role
 from orientprobe.storage.results import Array, Result
@@ -62,7 +62,7 @@ class Scores(Result):
     nearest: Array
     shuffled_error: Array
     mae_period: float | None = None
-    curve: Curve | None = None
+    curve: LearningCurve | None = None
     reading: Array | None = None
     solutions: list[Solution] = []  # for a main tap in the main pooling
 

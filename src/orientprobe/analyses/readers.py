@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from orientprobe.answers.choices import Choice
-from orientprobe.config import main_pooling, main_taps
-from orientprobe.probing.shares import marks, picks, probabilities
+from orientprobe.config.taps import main_pooling, main_taps
+from orientprobe.probing.proportions import marks, picks, probabilities
 from orientprobe.specs import Role
 from orientprobe.storage.adapters import AdapterFacts
 from orientprobe.storage.choices import Chosen, Reply

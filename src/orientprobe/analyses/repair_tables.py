@@ -6,7 +6,7 @@ import numpy as np
 
 from orientprobe.analyses.base import PLACE, Row
 from orientprobe.analyses.readers import Classified, repair_name
-from orientprobe.probing.shares import over_photos, share_interval, with_seeds
+from orientprobe.probing.proportions import over_photos, proportion_interval, with_seeds
 from orientprobe.storage.adapters import AdapterFacts
 from orientprobe.storage.choices import Chosen
 
@@ -49,7 +49,7 @@ def _harm_rows(
         share, size = (
             with_seeds(over_photos(each.mean(axis=0), groups), each.mean(axis=1)) for each in (changed, divergence)
         )
-        low, high = share_interval(share)
+        low, high = proportion_interval(share)
         row = {
             **where,
             "prompt": name,

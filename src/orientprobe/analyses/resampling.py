@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Self
 
 from orientprobe.analyses.base import PLACE, Analysis, Row, Source, Sources, paper_split
-from orientprobe.config import Probe, Study, main_taps
+from orientprobe.config.study import ProbeSettings, Study
+from orientprobe.config.taps import main_taps
 from orientprobe.costs import probe_cost
 from orientprobe.probing.bootstrap import compare
 from orientprobe.probing.periodic import PeriodicErrors, periodic_errors
@@ -26,7 +27,7 @@ class Resampling(Analysis):
     rule = "resampling"
     result = Traces
     tables = {"interpolation": f"{PLACE} tap source period mae chance difference ci_low ci_high verdict units"}
-    settings: Probe
+    settings: ProbeSettings
     pooling: str = "flat"
 
     @classmethod

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from orientprobe.analyses.base import Analysis, Row, Source, Sources
-from orientprobe.angles import on_circle
-from orientprobe.config import Study
+from orientprobe.config.study import Study
+from orientprobe.core.angles import on_circle
 from orientprobe.probing.splits import arc_folds
 from orientprobe.specs import Role
 from orientprobe.storage.embeddings import Embeddings

@@ -9,9 +9,9 @@ import numpy as np
 from orientprobe.analyses.base import PLACE, Analysis, Row, Source, Sources, paper_split
 from orientprobe.analyses.probe import probe_path
 from orientprobe.analyses.probe_tables import Probed
-from orientprobe.config import Probe, Study
+from orientprobe.config.study import ProbeSettings, Study
+from orientprobe.core.keys import Unkeyed
 from orientprobe.costs import analysis_cost
-from orientprobe.keys import Unkeyed
 from orientprobe.probing.splits import numbered, photo_folds, random_fold
 from orientprobe.probing.steering import Steered, SteeredPair, Steps, steering_effect, steering_plan
 from orientprobe.storage.embeddings import Embeddings
@@ -26,7 +26,7 @@ TABLES = {
 class Directions(Analysis):
     rule = "directions"
     result = Steps
-    settings: Probe
+    settings: ProbeSettings
     seed: int
     tap: str
     pairs: int

@@ -9,14 +9,15 @@ import numpy as np
 from orientprobe.analyses.base import PLACE, Analysis, Row, Source, Sources, paper_split, tap_for
 from orientprobe.analyses.probe import probe_path
 from orientprobe.analyses.probe_tables import Probed
-from orientprobe.angles import wrap
-from orientprobe.config import Probe, Study, main_taps
+from orientprobe.config.study import ProbeSettings, Study
+from orientprobe.config.taps import main_taps
+from orientprobe.core.angles import wrap
+from orientprobe.core.errors import StudyError
+from orientprobe.core.keys import Unkeyed
 from orientprobe.costs import analysis_cost
-from orientprobe.errors import StudyError
-from orientprobe.keys import Unkeyed
 from orientprobe.probing.probe import primal_weights
 from orientprobe.probing.splits import random_fold, random_test_rows, substitution_frames
-from orientprobe.probing.substitution import Curve, Refit, refit_errors, substitution_curves
+from orientprobe.probing.substitution import Refit, SubstitutionCurve, refit_errors, substitution_curves
 from orientprobe.specs import Role
 from orientprobe.storage.embeddings import Embeddings
 from orientprobe.storage.results import Result
@@ -25,7 +26,7 @@ from orientprobe.storage.results import Result
 class TapSubstituted(Result):
     features: int
     varying: int
-    curves: list[Curve]
+    curves: list[SubstitutionCurve]
     refits: list[Refit]
 
 
@@ -34,7 +35,7 @@ class Substituted(Result):
     by_tap: dict[str, TapSubstituted]
 
 
-class Substitution(Analysis):
+class Substitute(Analysis):
     rule = "substitute"
     result = Substituted
     tables = {
@@ -42,7 +43,7 @@ class Substitution(Analysis):
         "features_needed": f"{PLACE} tap source order anchor target needed share features varying",
         "refit": f"{PLACE} tap source order k mae",
     }
-    settings: Probe
+    settings: ProbeSettings
     seed: int
     anchor_row: int
     target_rows: list[int]

@@ -7,7 +7,7 @@ import numpy as np
 from orientprobe.analyses.base import PLACE, Row
 from orientprobe.analyses.readers import Classified
 from orientprobe.probing.bootstrap import LEVEL, Estimate, holm
-from orientprobe.probing.shares import CONTRASTS, over_photos, probabilities
+from orientprobe.probing.proportions import CONTRASTS, over_photos, probabilities
 from orientprobe.storage.choices import Traced
 
 _WITH_INTERVALS = ("evidence", "effect", "control", "difference", "share", "moved", "control_moved")

@@ -9,13 +9,14 @@ import numpy as np
 from orientprobe.analyses.base import Analysis, Row, Source, Sources, open_stored, paper_split, tap_for
 from orientprobe.analyses.probe import probe_path
 from orientprobe.analyses.probe_tables import Probed
-from orientprobe.angles import wrap
-from orientprobe.config import Probe, Study, main_taps
+from orientprobe.config.study import ProbeSettings, Study
+from orientprobe.config.taps import main_taps
+from orientprobe.core.angles import wrap
+from orientprobe.core.errors import StudyError
+from orientprobe.core.keys import Unkeyed
 from orientprobe.costs import probe_cost
-from orientprobe.errors import StudyError
-from orientprobe.keys import Unkeyed
 from orientprobe.probing.splits import fold_numbers, numbered, photo_folds, random_fold, random_test_rows, unseen_rows
-from orientprobe.probing.transfer import Transfer, Transferred
+from orientprobe.probing.transfer import TransferProbes, Transferred
 from orientprobe.specs import Role, Stored
 from orientprobe.stimuli.groups import components
 from orientprobe.storage.embeddings import Embeddings, Labels, check_same_twin
@@ -39,7 +40,7 @@ class TransferAnalysis(Analysis):
         "mae_untrained mae_foreground_untrained split pooling",
         "transfer_predictions": f"{_PAIR} angle predicted foreground_angle foreground_predicted photo",
     }
-    settings: Probe
+    settings: ProbeSettings
     tests: list[Stored]
     periods: dict[str, int | None]  # of each set's pattern
     probes: Unkeyed[str]
@@ -106,7 +107,7 @@ class TransferAnalysis(Analysis):
         probed = Probed.load(results / self.probes)
         for tap in main_taps(embeddings.taps):
             period = self.periods[self.features.place.set]
-            transfer = Transfer(embeddings.pooled(tap, self.pooling), labels, probed.solved(tap, folds), period)
+            transfer = TransferProbes(embeddings.pooled(tap, self.pooling), labels, probed.solved(tap, folds), period)
             by_set = by_tap[tap] = {}
             for stored in self.inputs:
                 with open_stored(stored, results) as test:
@@ -157,7 +158,7 @@ def _relatives(train: Source, test: Source) -> dict[str, list[str]]:
     return {photo.name: list(by_component[number].values()) for number, photo in tested if number in by_component}
 
 
-def _check_pair(train: Source, test: Source, settings: Probe, by_photo: bool) -> None:
+def _check_pair(train: Source, test: Source, settings: ProbeSettings, by_photo: bool) -> None:
     names = train.place.set, test.place.set
     if train.pooling not in test.protocol.poolings:
         raise StudyError(

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from orientprobe.angles import on_circle
 from orientprobe.answers.forms import Form
-from orientprobe.keys import Keyed
+from orientprobe.core.angles import on_circle
+from orientprobe.core.keys import Keyed
 
 COUNTERCLOCKWISE = re.compile(r"(counter|anti)\W?clockwise|\bccw\b", re.IGNORECASE)
 _DENIED = re.compile(

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from orientprobe.angles import wrap
 from orientprobe.answers.quantities import NUMBER, Quantity, find_quantities
+from orientprobe.core.angles import wrap
 
 
 class Weight(IntEnum):

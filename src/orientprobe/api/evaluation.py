@@ -12,11 +12,12 @@ from pydantic import ValidationError
 from orientprobe.analyses.probe import fit_splits, scores_of
 from orientprobe.analyses.probe_tables import TABLES, Probed, probe_rows
 from orientprobe.api.inputs import checked_angles, checked_features, checked_labels
-from orientprobe.config import MIN_ANGLES, Probe
-from orientprobe.errors import StudyError
+from orientprobe.config.limits import MIN_ANGLES
+from orientprobe.config.study import ProbeSettings
+from orientprobe.core.errors import StudyError
+from orientprobe.core.progress import counted, waiting
+from orientprobe.probing.protocol import splits_for
 from orientprobe.probing.splits import all_folds, numbered
-from orientprobe.progress import counted, waiting
-from orientprobe.protocol import splits_for
 from orientprobe.storage.tables import data_frames
 
 PLACE = {"model": "model", "set": "set", "scale": "1"}
@@ -83,9 +84,9 @@ def evaluate(
         return Evaluation(**data_frames(columns, probe_rows(PLACE, found, seed, wanted=columns)))
 
 
-def _settings(given: Mapping[str, Any]) -> Probe:
+def _settings(given: Mapping[str, Any]) -> ProbeSettings:
     try:
-        return Probe.model_validate(dict(given))
+        return ProbeSettings.model_validate(dict(given))
     except ValidationError as error:
         problem = error.errors()[0]
         raise StudyError(f"{'.'.join(['probe', *map(str, problem['loc'])])}: {problem['msg']}") from None

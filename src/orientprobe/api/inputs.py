@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from orientprobe.config import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH
-from orientprobe.errors import StudyError
+from orientprobe.config.limits import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH
+from orientprobe.core.errors import StudyError
 from orientprobe.stimuli.units import DEGREES_IN, doubt_about
 from orientprobe.storage.features import as_matrix
 

@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from orientprobe.angles import from_plane, on_circle
 from orientprobe.api.inputs import checked_angles, checked_features, checked_labels, checked_rows
-from orientprobe.config import Probe as ProbeSettings
-from orientprobe.errors import StudyError
-from orientprobe.files import write_bytes
+from orientprobe.config.study import ProbeSettings
+from orientprobe.core.angles import from_plane, on_circle
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import write_bytes
+from orientprobe.core.progress import waiting
 from orientprobe.probing.fitted import Solved, Weights
 from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.probing.splits import given_fold, in_first_fold, random_test_rows
-from orientprobe.progress import waiting
 from orientprobe.storage.embeddings import OPEN_OPTIONS
 from orientprobe.storage.features import Features, as_matrix, read_row
 

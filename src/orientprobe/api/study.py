@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from orientprobe.config import main_pooling
-from orientprobe.errors import StudyError, suggestion
+from orientprobe.config.taps import main_pooling
+from orientprobe.core.errors import StudyError, suggestion
 from orientprobe.gather import TABLES
 from orientprobe.job import load_spec
 from orientprobe.report.contents import Contents

@@ -1,4 +1,4 @@
-"""The only package that imports torch."""
+"""Loading and running models. Planning imports only checkpoint, facts, hub, named_adapter, setup and weights."""
 
 import gc
 import logging

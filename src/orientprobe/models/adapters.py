@@ -10,8 +10,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from orientprobe.config import RepairKind
-from orientprobe.errors import StudyError
+from orientprobe.config.study import RepairKind
+from orientprobe.core.errors import StudyError
 from orientprobe.storage.adapters import read_adapter
 
 if TYPE_CHECKING:

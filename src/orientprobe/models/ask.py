@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from orientprobe.answers.forms import angle_form
-from orientprobe.config import ASK_BATCH
+from orientprobe.config.limits import ASK_BATCH
 from orientprobe.model_specs import Question
 from orientprobe.models.batching import Feed, Prepared
 from orientprobe.models.language import Reading, describe_decoding

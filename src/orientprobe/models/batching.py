@@ -9,16 +9,16 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch.utils.data import DataLoader
 
-from orientprobe.config import MANY_PHOTOS
-from orientprobe.errors import StudyError
-from orientprobe.hardware import threads
+from orientprobe.config.limits import MANY_PHOTOS
+from orientprobe.core.errors import StudyError
+from orientprobe.core.hardware import threads
+from orientprobe.core.parallel import ahead
+from orientprobe.core.progress import counted
 from orientprobe.models.device import Batches, if_it_fits
-from orientprobe.models.runner import Images, Pixels, Runner
-from orientprobe.parallel import ahead
-from orientprobe.progress import counted
+from orientprobe.models.runner import Images, Runner, Tensors
 from orientprobe.stimuli.frames import Frames
 
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 BATCH_VALUES = {"cpu": 800_000, "cuda": 12_000_000}  # of pixels. A CPU is fastest while a batch fits its cache
 MOST_FRAMES = 128
 # Threads prepare about 500 frames a second between them, which starves a GPU. Processes do better, but start slowly.
@@ -48,11 +48,11 @@ class Feed:
         picture = self.frames.picture(row)
         return self._with_reference(row, self._pinned(picture), _digest(picture))
 
-    def _pinned(self, picture: Any) -> Pixels:
+    def _pinned(self, picture: Any) -> Tensors:
         """Only from pinned memory does a copy to the GPU run without holding up the caller."""
         return {key: each.pin_memory() if self._on_gpu else each for key, each in self.runner.pixels(picture).items()}
 
-    def _with_reference(self, row: int, pixels: Pixels, digest: bytes) -> Prepared:
+    def _with_reference(self, row: int, pixels: Tensors, digest: bytes) -> Prepared:
         reference = [self._reference(self.frames.first_row(row))] if self.runner.setup.images == 2 else []
         return Prepared(row, [*reference, pixels], digest)
 
@@ -95,9 +95,9 @@ class Feed:
         self,
         rows: Sequence[int],
         size: int,
-        work: Callable[[list[Prepared]], Result],
+        work: Callable[[list[Prepared]], Outcome],
         skip: Callable[[Prepared], bool] = lambda _: False,
-    ) -> Iterator[tuple[list[int], Result]]:
+    ) -> Iterator[tuple[list[int], Outcome]]:
         """Yield each batch's rows and its result. A batch is halved if the GPU is full."""
         # Batches run across photos, unless a photo's reference is worth keeping: where it fills a batch, or where
         # photos are so few that the reference's rounding could stand out among their differences.

@@ -10,16 +10,16 @@ from functools import partial
 import torch
 
 from orientprobe.answers.forms import Form
-from orientprobe.config import ASK_BATCH
-from orientprobe.errors import StudyError
-from orientprobe.facts import Check
-from orientprobe.hardware import threads
-from orientprobe.model_specs import Setup
+from orientprobe.config.limits import ASK_BATCH
+from orientprobe.core.errors import StudyError
+from orientprobe.core.hardware import threads
 from orientprobe.models.batching import Feed, Prepared
 from orientprobe.models.device import device_name, if_it_fits, native_dtype
+from orientprobe.models.facts import Check
 from orientprobe.models.language import Reading
 from orientprobe.models.outgoing import Outgoing
 from orientprobe.models.runner import Runner
+from orientprobe.models.setup import Setup
 from orientprobe.models.taps import Tap, resolve_taps
 from orientprobe.stimuli.frames import Frames
 

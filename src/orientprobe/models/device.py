@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import torch
 
-from orientprobe.errors import StudyError
-from orientprobe.hardware import cpu_has_bfloat16, threads
+from orientprobe.core.errors import StudyError
+from orientprobe.core.hardware import cpu_has_bfloat16, threads
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 
 class GpuFull(StudyError):
@@ -54,7 +54,7 @@ def is_out_of_memory(error: RuntimeError) -> bool:
     )
 
 
-def if_it_fits(work: Callable[[], Result], tries: int = 2) -> Result:
+def if_it_fits(work: Callable[[], Outcome], tries: int = 2) -> Outcome:
     """Raises GpuFull otherwise. A second try can succeed, once cached blocks have been given back."""
     for _ in range(tries):
         try:
@@ -74,7 +74,7 @@ class Batches:
     def __init__(self, size: int) -> None:
         self.size = size
 
-    def run(self, items: Iterable[Item], work: Callable[[list[Item]], Result]) -> Iterator[tuple[list[Item], Result]]:
+    def run(self, items: Iterable[Item], work: Callable[[list[Item]], Outcome]) -> Iterator[tuple[list[Item], Outcome]]:
         stream, waiting = iter(items), list[Item]()
         while waiting := waiting + list(islice(stream, max(self.size - len(waiting), 0))):
             batch = waiting[: self.size]

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 from orientprobe.models.taps import Tap
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
 from orientprobe.answers.forms import Form
-from orientprobe.errors import StudyError
-from orientprobe.models.runner import Images, Pixels, Runner
+from orientprobe.core.errors import StudyError
+from orientprobe.models.runner import Images, Runner, Tensors
 
 
 def describe_decoding(max_new_tokens: int, temperature: float, seed: int) -> dict[str, Any]:
@@ -33,7 +33,7 @@ class Said(NamedTuple):
 class Prompt:
     """One question in the model's chat template. `text` has its tokens, and any marks on them, as [1, tokens]."""
 
-    def __init__(self, runner: Runner, chat: str, text: Pixels) -> None:
+    def __init__(self, runner: Runner, chat: str, text: Tensors) -> None:
         self.tokenizer, self.chat, self.text = runner.processor.tokenizer, chat, runner.send(text)
         self.ids: list[int] = text["input_ids"][0].tolist()
         self.space = "" if chat[-1].isspace() else " "  # with which an answer starts
@@ -58,10 +58,10 @@ class Prompt:
         lead = os.path.commonprefix([self.answer_tokens(form.lead.rstrip(" ")), *(each[:-1] for each in whole)])
         return list(lead), [each[len(lead) :] for each in whole]
 
-    def inputs(self, frames: int, length: int | None = None) -> Pixels:
+    def inputs(self, frames: int, length: int | None = None) -> Tensors:
         return {key: value[:, :length].expand(frames, -1) for key, value in self.text.items()}
 
-    def followed_by(self, tokens: torch.Tensor) -> Pixels:
+    def followed_by(self, tokens: torch.Tensor) -> Tensors:
         """The inputs with [frames, tokens] more of text."""
         tails = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
         return {

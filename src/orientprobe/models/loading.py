@@ -10,15 +10,14 @@ from torch import nn
 from transformers import (
     AutoConfig,
     BitsAndBytesConfig,
-    GenerationMixin,  # noqa: F401  Loading any model imports it. Here, a warm server does that once for all jobs.
     logging,
 )
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 from orientprobe.models.device import GpuFull, if_it_fits
 from orientprobe.models.families import Family, family_of
 from orientprobe.models.fine_tune import merged_weights
-from orientprobe.weights import open_weights, vision_part, weight_files
+from orientprobe.models.weights import open_weights, vision_part, weight_files
 
 QUANTISED_BYTES = {"4bit": 0.6, "8bit": 1.1}  # a weight, with its share of the scales
 WORKING_SHARE = 0.15  # of a card, left free for a batch

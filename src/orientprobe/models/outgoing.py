@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 
 
 class Outgoing:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from orientprobe.config import grid_side
+from orientprobe.config.taps import grid_side
 from orientprobe.models.geometry import token_positions
 from orientprobe.models.runner import Runner
 from orientprobe.models.taps import Tap

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from orientprobe.errors import StudyError
-from orientprobe.files import fingerprint, partial_path, partials, write_bytes
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import fingerprint, partial_path, partials, write_bytes
+from orientprobe.core.progress import counted
 from orientprobe.language_specs import Repair
 from orientprobe.models.adapters import add_adapter
 from orientprobe.models.device import Batches
@@ -21,7 +22,6 @@ from orientprobe.models.language import Prompt, finite, log_probabilities
 from orientprobe.models.loading import four_bit_layers, keep_unpacked
 from orientprobe.models.runner import Runner
 from orientprobe.models.stored_tokens import StoredTokens
-from orientprobe.progress import counted
 from orientprobe.storage.adapters import AdapterFacts, Epoch, adapter_bytes, read_adapter
 from orientprobe.storage.embeddings import Embeddings
 

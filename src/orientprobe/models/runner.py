@@ -12,21 +12,21 @@ import torch
 from jinja2 import TemplateError
 from torch import nn
 
-from orientprobe.errors import StudyError, changed_file, suggestion
-from orientprobe.files import file_digest, file_stamp
-from orientprobe.model_specs import LocalFile, Setup
+from orientprobe.core.errors import StudyError, changed_file, suggestion
+from orientprobe.core.files import file_digest, file_stamp
 from orientprobe.models.adapters import TokenResidual, load_adapter
 from orientprobe.models.device import device_name, native_dtype, open_device
 from orientprobe.models.families import Family
 from orientprobe.models.geometry import prompt_positions
 from orientprobe.models.loading import load_model, load_processor, read_family, untrained_model
+from orientprobe.models.setup import LocalFile, Setup
 from orientprobe.models.taps import Tap
 from orientprobe.models.tiles import TileCache
 from orientprobe.models.tokens import pack_tokens, unpack_tokens
 from orientprobe.storage.embeddings import TOKENS
 
-Pixels = dict[str, torch.Tensor]  # one image, as the processor gives it
-Images = list[Pixels]  # of one prompt: the reference, if there is one, and then the frame
+Tensors = dict[str, torch.Tensor]  # one image, as the processor gives it
+Images = list[Tensors]  # of one prompt: the reference, if there is one, and then the frame
 
 
 class _AllCollected(Exception):
@@ -45,10 +45,10 @@ class Runner:
             raise StudyError(f"processor: this model's processor has no setting '{key}'. {suggestion(key, known)}")
         self.image_keys = family.image_keys(model)
         self.tiles = TileCache(family.tower(model))
-        self.text: Pixels = {}
+        self.text: Tensors = {}
         self.residual: TokenResidual | None = None
         self.keeps_tokens = False  # whether `features` also gives the image tokens, as TOKENS
-        self.kept_reference: Pixels | None = None
+        self.kept_reference: Tensors | None = None
         self.reference_tokens: dict[str, torch.Tensor] = {}
 
     @classmethod
@@ -106,7 +106,7 @@ class Runner:
         matrices = [weight for weight in self.family.tower(self.model).parameters() if weight.ndim > 1]
         return [weight.flatten()[-1].item() for weight in (*matrices[:4], *matrices[-4:])]
 
-    def pixels(self, picture: np.ndarray) -> Pixels:
+    def pixels(self, picture: np.ndarray) -> Tensors:
         """One image's inputs. Safe to call from several threads."""
         processed = self.family.process_image(self.processor, _channels_first(picture), self.overrides)
         return {key: self._cast(value) for key, value in processed.items() if key in self.image_keys}
@@ -119,7 +119,7 @@ class Runner:
         words, images = words or self.setup.prompt or "", self.setup.images if images is None else images
         return chat_text(self.processor, images, words, self.setup.system_prompt)
 
-    def whole_prompt(self, pictures: Sequence[np.ndarray], words: str | None = None) -> Pixels:
+    def whole_prompt(self, pictures: Sequence[np.ndarray], words: str | None = None) -> Tensors:
         """All inputs for one prompt, the way the model's own processor makes them."""
         chat, start = self.chat(words, len(pictures)), self.processor.tokenizer.bos_token
         inputs = self.processor(
@@ -139,16 +139,16 @@ class Runner:
         if self.residual and self.residual.layout:
             self.residual.place(prompt_positions(self, picture.shape[1::-1]))
 
-    def image_inputs(self, batch: Sequence[Images]) -> Pixels:
+    def image_inputs(self, batch: Sequence[Images]) -> Tensors:
         images = [image for prompt in batch for image in prompt]
         distinct = {id(image): image for image in images}  # a reference is sent once
         sent = {name: self.send(image) for name, image in distinct.items()}
         return {key: torch.cat([sent[id(image)][key] for image in images]) for key in images[0]}
 
-    def send(self, tensors: Pixels) -> Pixels:
+    def send(self, tensors: Tensors) -> Tensors:
         return {key: value.to(self.device, non_blocking=True) for key, value in tensors.items()}
 
-    def through_tower(self, images: Pixels, frames: int) -> tuple[dict[str, Any], torch.Tensor]:
+    def through_tower(self, images: Tensors, frames: int) -> tuple[dict[str, Any], torch.Tensor]:
         """The inputs with image tokens in place of the pixels, and those tokens as they were before any adapter."""
         encoded = self.family.encode(self.model, images)
         tokens = pack_tokens(encoded, frames)

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from orientprobe.answers.forms import Form, angle_form
+from orientprobe.core.progress import counted
 from orientprobe.models.batching import Feed
 from orientprobe.models.device import if_it_fits
 from orientprobe.models.language import Reading
 from orientprobe.models.runner import Images, Runner
 from orientprobe.models.taps import Tap, resolve_taps
 from orientprobe.probing.steering import SteeredPair, Steps
-from orientprobe.progress import counted
 from orientprobe.stimuli.frames import Frames
 
 FORM_TOKENS = 64  # of the model's own answer, in which to look for the angle that it names

@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from orientprobe.config import ASK_BATCH
+from orientprobe.config.limits import ASK_BATCH
+from orientprobe.core.progress import counted
 from orientprobe.models.device import Batches
 from orientprobe.models.language import Prompt, read_start
 from orientprobe.models.runner import Runner
-from orientprobe.progress import counted
 from orientprobe.storage.embeddings import TOKENS, Embeddings
 
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 SHORT_PROMPTS_TOKENS = 3000  # a batch of short prompts grows to this, since each generated token costs a pass
 
 
@@ -49,7 +49,7 @@ class StoredTokens:
         return read_start(self.runner.model, self.inputs(rows, shuffle_seed) | prompt.inputs(len(rows), length))
 
     def batches(
-        self, items: Sequence[Any], size: int | None, prompt: Prompt, work: Callable[[list[Any]], Result]
-    ) -> Iterator[Result]:
+        self, items: Sequence[Any], size: int | None, prompt: Prompt, work: Callable[[list[Any]], Outcome]
+    ) -> Iterator[Outcome]:
         size = size or max(ASK_BATCH[self.runner.device.type], SHORT_PROMPTS_TOKENS // len(prompt.ids))
         return (result for _, result in Batches(size).run(counted(items, "frames", len(items)), work))

@@ -7,18 +7,18 @@ from typing import Any, Literal
 import torch
 from torch import nn
 
-from orientprobe.config import NUMBERED_TAP
-from orientprobe.errors import StudyError, suggestion
+from orientprobe.config.taps import NUMBERED_TAP
+from orientprobe.core.errors import StudyError, suggestion
 from orientprobe.models.families import Family
 from orientprobe.models.families.general import blocks_of
 
-Place = Literal["tower", "after_tower", "image_tokens", "question", "last_token"]
+TapPlace = Literal["tower", "after_tower", "image_tokens", "question", "last_token"]
 
 
 @dataclass(frozen=True)
 class Tap:
     module: nn.Module
-    place: Place
+    place: TapPlace
     reads_input: bool = False
 
     @property

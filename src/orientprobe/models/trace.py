@@ -17,7 +17,7 @@ from torch import nn
 
 from orientprobe.answers.choices import Choice
 from orientprobe.answers.forms import Form
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 from orientprobe.language_specs import Trace, TracePair
 from orientprobe.models.families.general import blocks_of
 from orientprobe.models.language import Reading, branch, finite, log_probabilities

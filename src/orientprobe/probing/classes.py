@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from orientprobe.config import solves_in_primal
-from orientprobe.errors import StudyError
+from orientprobe.config.limits import solves_in_primal
+from orientprobe.core.errors import StudyError
 from orientprobe.probing.gram import gram_matrices
 from orientprobe.probing.primal import predict_primal
 from orientprobe.probing.probe import NOT_FINITE

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from orientprobe.angles import on_circle, wrap
+from orientprobe.core.angles import on_circle, wrap
 from orientprobe.probing.fitted import Probe
 
 

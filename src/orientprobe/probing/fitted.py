@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from orientprobe.angles import from_plane
-from orientprobe.config import MAX_FLAT_FRAMES
+from orientprobe.config.limits import MAX_FLAT_FRAMES
+from orientprobe.core.angles import from_plane
 from orientprobe.probing.gram import Blocks, scan
 from orientprobe.probing.splits import Fold
 from orientprobe.storage.features import as_floats, row_blocks

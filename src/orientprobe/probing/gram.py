@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from orientprobe.hardware import threads
-from orientprobe.progress import counted
+from orientprobe.core.hardware import threads
+from orientprobe.core.progress import counted
 from orientprobe.storage.features import CHUNK_COLUMNS, as_floats, read_stored
 
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 Blocks = Iterator[tuple[slice, np.ndarray]]
 MANY_FRAMES = 1024  # above this a Gram matrix is too large to keep one for each thread
 FOLDS_WORTH_STACKING, STACKED_ROWS = 4, 20
@@ -22,7 +22,7 @@ def workers(frames: int) -> int:
     return min(threads(), 8) if frames <= MANY_FRAMES else 1
 
 
-def scan(features: Any, consume: Callable[[Blocks], Result]) -> list[Result]:
+def scan(features: Any, consume: Callable[[Blocks], Outcome]) -> list[Outcome]:
     """Share the columns among threads. The shares are fixed, so that sums come out the same each time."""
     frames, columns = features.shape
     chunks = getattr(features, "chunks", None)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from orientprobe.angles import on_circle
-from orientprobe.config import MIN_ANGLES
-from orientprobe.config import Probe as ProbeSettings
+from orientprobe.config.limits import MIN_ANGLES
+from orientprobe.config.study import ProbeSettings
+from orientprobe.core.angles import on_circle
 from orientprobe.probing.controls import chance_errors
 from orientprobe.probing.probe import fit_folds
 from orientprobe.probing.splits import random_fold

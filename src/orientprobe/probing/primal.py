@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from orientprobe.angles import from_plane, to_plane, wrap
+from orientprobe.core.angles import from_plane, to_plane, wrap
 from orientprobe.probing.fitted import Probe, Weights
 from orientprobe.probing.ridge import ALPHAS
 from orientprobe.probing.splits import INNER_PARTS, Fold

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from orientprobe.angles import from_plane, to_plane, wrap
-from orientprobe.config import solves_in_primal
-from orientprobe.errors import StudyError
+from orientprobe.config.limits import solves_in_primal
+from orientprobe.core.angles import from_plane, to_plane, wrap
+from orientprobe.core.errors import StudyError
 from orientprobe.probing.fitted import Probe, Solved, Weights
 from orientprobe.probing.gram import BLOCK_COLUMNS, Blocks, Standardiser, gram_matrices, scan, workers
 from orientprobe.probing.primal import fit_primal

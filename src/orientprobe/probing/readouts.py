@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from orientprobe.angles import to_plane
+from orientprobe.core.angles import to_plane
 from orientprobe.probing.fitted import Probe
 from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.probing.splits import Fold
@@ -45,18 +45,20 @@ class CurvePoint(Result):
     errors: Array  # absolute, on the curve's rows
 
 
-class Curve(Result):
+class LearningCurve(Result):
     row: Array
     points: list[CurvePoint]
 
-    def only(self, is_kept: np.ndarray) -> "Curve | None":
+    def only(self, is_kept: np.ndarray) -> "LearningCurve | None":
         """`is_kept` has a value for each of the set's frames."""
         kept = is_kept[self.row]
         points = [CurvePoint(photos=point.photos, errors=point.errors[kept]) for point in self.points]
-        return Curve(row=self.row[kept], points=points) if kept.any() else None
+        return LearningCurve(row=self.row[kept], points=points) if kept.any() else None
 
 
-def learning_curve(features: Any, angles: np.ndarray, photo: np.ndarray, probes: Sequence[Probe], seed: int) -> Curve:
+def learning_curve(
+    features: Any, angles: np.ndarray, photo: np.ndarray, probes: Sequence[Probe], seed: int
+) -> LearningCurve:
     """Refits each fold on ever more of its training photos. Every point tests on the same frames."""
     random, tested, room = np.random.default_rng(seed), [], CURVE_TEST_FRAMES
     for probe in probes:
@@ -77,7 +79,7 @@ def learning_curve(features: Any, angles: np.ndarray, photo: np.ndarray, probes:
     points = [CurvePoint(photos=size, errors=np.concatenate(found)) for size, found in zip(sizes, errors, strict=True)]
     last = np.concatenate([np.abs(probe.errors[chosen]) for probe, chosen in tested])
     rows = np.concatenate([probe.fold.test[chosen] for probe, chosen in tested])
-    return Curve(row=rows, points=[*points, CurvePoint(photos=whole, errors=last)])
+    return LearningCurve(row=rows, points=[*points, CurvePoint(photos=whole, errors=last)])
 
 
 def _in_random_order(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from orientprobe.angles import covered_arc, on_circle, wrap
-from orientprobe.config import MANY_PHOTOS, Substitution
-from orientprobe.config import Probe as ProbeSettings
-from orientprobe.errors import StudyError
-from orientprobe.protocol import Protocol
+from orientprobe.config.limits import MANY_PHOTOS
+from orientprobe.config.sets import SubstitutionSettings
+from orientprobe.config.study import ProbeSettings
+from orientprobe.core.angles import covered_arc, on_circle, wrap
+from orientprobe.core.errors import StudyError
+from orientprobe.probing.protocol import Protocol
 
 MOST_ARCS = 6
 INNER_PARTS = 4  # of the training rows, on which the primal solver chooses alpha
@@ -153,7 +154,7 @@ def unseen_rows(trained_angles: np.ndarray, angles: np.ndarray) -> np.ndarray:
 
 
 def substitution_frames(
-    angle: np.ndarray, photo: np.ndarray, test: np.ndarray, asked: Substitution
+    angle: np.ndarray, photo: np.ndarray, test: np.ndarray, asked: SubstitutionSettings
 ) -> tuple[int, list[int]]:
     """The anchor's row and the targets', all of one photo. By default, its first training frame and six tested."""
     rows = np.flatnonzero(photo == photo[test[0]])

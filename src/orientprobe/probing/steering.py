@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from orientprobe.angles import to_plane, wrap
+from orientprobe.core.angles import to_plane, wrap
 from orientprobe.probing.bootstrap import estimate
 from orientprobe.probing.fitted import Solved
 from orientprobe.probing.probe import primal_weights

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from orientprobe.angles import from_plane
-from orientprobe.hardware import threads
+from orientprobe.core.angles import from_plane
+from orientprobe.core.hardware import threads
 from orientprobe.probing.fitted import Weights
 from orientprobe.probing.gram import select_columns
 from orientprobe.probing.probe import fit_folds
@@ -24,7 +24,7 @@ REFIT_DRAWS = 3
 _STRIDE = 2**15  # features summed at a time, to stay in cache
 
 
-class Curve(Result):
+class SubstitutionCurve(Result):
     order: str
     target: float
     n: Array  # features swapped
@@ -55,7 +55,7 @@ def weight_order(weights: Weights) -> np.ndarray:
 
 def substitution_curves(
     weights: Weights, anchor: np.ndarray, targets: Mapping[float, np.ndarray], seed: int = 0
-) -> list[Curve]:
+) -> list[SubstitutionCurve]:
     """For each target (angle: features) and order: the prediction at about 130 values of n, and the n needed."""
     width, varies = len(anchor), weights.scale > 0
     varying = int(varies.sum()) or 1
@@ -69,7 +69,7 @@ def substitution_curves(
         turn = np.exp(-1j * np.angle(end))
         turned = np.multiply(raw, turn, out=raw).astype(np.complex64)
 
-        def curves(angle: float) -> list[Curve]:
+        def curves(angle: float) -> list[SubstitutionCurve]:
             difference = anchor - targets[angle]
             steps = turned * difference.astype(np.float32, copy=False)
             start = end * turn - steps.sum(dtype=complex)
@@ -79,7 +79,11 @@ def substitution_curves(
                 points, needed = _follow(steps, order, start, counts)
                 share = np.count_nonzero(varies.take(order[:needed])) / varying
                 predicted = from_plane(points / turn)
-                found.append(Curve(order=name, target=angle, n=counts, predicted=predicted, needed=needed, share=share))
+                found.append(
+                    SubstitutionCurve(
+                        order=name, target=angle, n=counts, predicted=predicted, needed=needed, share=share
+                    )
+                )
             return found
 
         return [curve for found in pool.map(curves, targets) for curve in found]

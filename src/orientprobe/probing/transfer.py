@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from orientprobe.angles import from_plane
+from orientprobe.core.angles import from_plane
 from orientprobe.probing.fitted import Solved, Weights
 from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.storage.embeddings import Labels
@@ -21,7 +21,7 @@ class Transferred(Result):
     period_predicted: Array
 
 
-class Transfer:
+class TransferProbes:
     """Probes for the label θ, as in the paper, for the foreground's true angle, and for θ modulo a pattern's period.
 
     There is one of each for each fold.

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from orientprobe.report.probe_plots import depth_ticks
 from orientprobe.report.rows import depth_of
-from orientprobe.report.style import CHANCE, COLOURS, GUIDE, add_legend, fitted, labelled_rows, marks, panels
+from orientprobe.report.style import CHANCE, COLOURS, GUIDE, add_legend, fitted, labelled_rows, line_styles, panels
 
 SCORE_TITLES = {"accuracy": "All angles", "direction": "90° or 270°", "flip": "0° or 180°", "axis": "Which axis"}
 READERS = {
@@ -88,7 +88,7 @@ def scores_by_depth(probes: pd.DataFrame) -> Figure:
     (figure, axes) = panels(len(scores), height=1, below=0.4)
     ticks = depth_ticks(depths, most=7)
     for panel, (score, title) in zip(axes, scores.items(), strict=True):
-        for (label, line), mark in zip(probes.groupby(lines), marks(), strict=False):
+        for (label, line), mark in zip(probes.groupby(lines), line_styles(), strict=False):
             _band(panel, line.x, line, score, label=label, **mark)
         panel.axhline(_chance(probes, score), **CHANCE)
         panel.set(title=title, ylabel="share right", ylim=(0, 1.02))
@@ -105,7 +105,7 @@ def trace(rows: pd.DataFrame) -> Figure:
     figure, axes = panels(len(contrasts), height=1.3, left=0.48)
     for panel, contrast in zip(axes, contrasts, strict=True):
         own = rows[rows.contrast == contrast]
-        for (tokens, line), mark in zip(own.groupby("tokens"), marks(), strict=False):
+        for (tokens, line), mark in zip(own.groupby("tokens"), line_styles(), strict=False):
             _band(panel, line.first_layer, line, "effect", label=tokens.replace(">", " → "), **mark)
             panel.plot(line.first_layer, line.control, ":", color=mark["color"], linewidth=0.7)
         panel.axhline(0, **GUIDE)

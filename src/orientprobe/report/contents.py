@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from orientprobe.config import Study
+from orientprobe.config.study import Study
 from orientprobe.gather import TABLES
 from orientprobe.report.rows import Tables, main_rows
 from orientprobe.stimuli.recipe import Recipe

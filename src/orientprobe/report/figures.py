@@ -14,8 +14,8 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from orientprobe.hardware import threads
-from orientprobe.progress import counted
+from orientprobe.core.hardware import threads
+from orientprobe.core.progress import counted
 from orientprobe.report import choice_plots, photo_plots, probe_plots, study_plots
 from orientprobe.report.contents import Contents
 from orientprobe.report.font import use_font, write_small_font

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from orientprobe.files import write_text
+from orientprobe.core.files import write_text
 from orientprobe.report.choice_findings import share
 from orientprobe.report.choice_plots import READERS
 from orientprobe.report.probe_findings import cases_on

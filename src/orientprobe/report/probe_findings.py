@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from orientprobe.config import main_pooling
+from orientprobe.config.taps import main_pooling
 from orientprobe.probing.bootstrap import FEWEST_UNITS
 from orientprobe.report.leads import Lead
 from orientprobe.report.rows import (

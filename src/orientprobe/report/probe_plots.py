@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from orientprobe.config import ONE_VECTOR_TAP, main_pooling
+from orientprobe.config.taps import ONE_VECTOR_TAP, main_pooling
 from orientprobe.report.rows import depth_of, set_label, tap_label
 from orientprobe.report.samples import some_frames
 from orientprobe.report.style import (

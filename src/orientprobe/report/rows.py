@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from orientprobe.config import NUMBERED_TAP, main_pooling, main_taps
+from orientprobe.config.taps import NUMBERED_TAP, main_pooling, main_taps
 
 Tables = Mapping[str, pd.DataFrame]
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-from orientprobe.config import Study
+from orientprobe.config.study import Study
 from orientprobe.report.choice_sections import choice_sections
 from orientprobe.report.contents import with_display_names
 from orientprobe.report.rows import Tables, in_order_of_depth, main_rows, swept_rows

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from orientprobe.angles import wrap
+from orientprobe.core.angles import wrap
 from orientprobe.report.probe_plots import SPLIT_TITLES
 from orientprobe.report.rows import tap_label
 from orientprobe.report.style import (
@@ -16,8 +16,8 @@ from orientprobe.report.style import (
     angle_ticks,
     fitted,
     labelled_rows,
+    line_styles,
     log_axis,
-    marks,
     panels,
     plot_scores,
 )
@@ -31,7 +31,9 @@ def substitution(curves: pd.DataFrame, refits: pd.DataFrame) -> Figure:
     width = curves.n[curves.source == "trained"].max()
     for panel, (order, title) in zip(axes, ORDER_TITLES.items(), strict=False):
         ordered = curves[curves.order == order]
-        for (target, curve), mark in zip(ordered[ordered.source == "trained"].groupby("target"), marks(), strict=False):
+        for (target, curve), mark in zip(
+            ordered[ordered.source == "trained"].groupby("target"), line_styles(), strict=False
+        ):
             panel.plot(curve.n / 1000, curve.ratio, color=mark["color"], linewidth=0.7, label=f"target {target:g}°")
         for source, dashes in (("untrained", "--"), ("pixels", ":")):
             if len(median := ordered[ordered.source == source].groupby("n").ratio.median()):
@@ -77,7 +79,7 @@ def transfer_predictions(predictions: pd.DataFrame) -> Figure:
         truth = rows.drop_duplicates("angle").sort_values("angle")
         panel.plot(truth.angle, truth.angle, label="label θ", **GUIDE)
         panel.plot(truth.angle, truth.foreground_angle, "--", color="black", linewidth=0.6, label="foreground's angle")
-        for (key, line), mark in zip(rows.groupby(["model", "tap"]), marks(), strict=False):
+        for (key, line), mark in zip(rows.groupby(["model", "tap"]), line_styles(), strict=False):
             # Of a prediction's equal values, the one nearest to the two lines.
             middle = (line.angle + line.foreground_angle) / 2
             shown = middle + wrap(line.predicted - middle)

@@ -50,7 +50,7 @@ SETTINGS = {
 } | {f"{axis}tick.major.{name}": value for axis in "xy" for name, value in (("size", 2), ("pad", 1.5), ("width", 0.5))}
 
 
-def marks() -> Iterator[dict[str, str]]:
+def line_styles() -> Iterator[dict[str, str]]:
     return (
         {"color": colour, "marker": marker} for colour, marker in zip(cycle(COLOURS), cycle("os^DvP"), strict=False)
     )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 from orientprobe.stimuli.manifest import read_photo_list
 from orientprobe.stimuli.pictures import files_in, only_pictures, pictures_in
 from orientprobe.stimuli.samples import sample_path

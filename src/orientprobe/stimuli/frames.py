@@ -5,7 +5,7 @@ from threading import Lock
 
 import numpy as np
 
-from orientprobe.hardware import threads
+from orientprobe.core.hardware import threads
 from orientprobe.stimuli.pictures import cover, read_photo
 from orientprobe.stimuli.recipe import Photo, Recipe
 from orientprobe.stimuli.render import Renderer, renderer

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from orientprobe.errors import StudyError
-from orientprobe.files import FileMemo, content_digest
-from orientprobe.parallel import ahead
-from orientprobe.progress import counted
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import FileMemo, content_digest
+from orientprobe.core.parallel import ahead
+from orientprobe.core.progress import counted
 from orientprobe.stimuli.pictures import decode
 from orientprobe.stimuli.recipe import Picture
 from orientprobe.stimuli.scenes.finder import SceneFinder

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from orientprobe.errors import StudyError, suggestion
+from orientprobe.core.errors import StudyError, suggestion
 from orientprobe.stimuli.pictures import is_picture, pictures_in
 from orientprobe.stimuli.table import Table, find_table, read_text
 from orientprobe.stimuli.units import FIX, in_degrees, read_number, refuse_frame_numbers
@@ -137,7 +137,7 @@ def read_folder(
     folder: Path, left_out: list[Path], pattern: str | None, unit: str | float | None = None
 ) -> list[Entry]:
     """Each subfolder holds one photo's frames, unless the pattern says where the photo's name stands."""
-    frames, readings = [], []
+    frames, written = [], []
     for parent, files in groupby(pictures_in(folder, left_out), key=lambda file: file.parent):
         listed, below = list(files), parent.relative_to(folder).as_posix().removeprefix(".")
         names = [file.stem for file in listed]
@@ -151,10 +151,10 @@ def read_folder(
             photo = found.groupdict().get("photo", file.stem if found.start("angle") < len(start) else below)
             frames.append((file, _label(photo)))
             mark = re.match(r"[ _-]?(°|[a-zA-Z]*)", found.string[found.end("angle") :])
-            readings.append(read_number(found["angle"], str(file), mark[0] if mark else ""))
-    if not (pattern or unit or any(each.unit for each in readings)):
-        refuse_frame_numbers(readings)
-    angles = in_degrees(readings, unit)
+            written.append(read_number(found["angle"], str(file), mark[0] if mark else ""))
+    if not (pattern or unit or any(each.unit for each in written)):
+        refuse_frame_numbers(written)
+    angles = in_degrees(written, unit)
     return [Entry(file, angle, photo) for (file, photo), angle in zip(frames, angles, strict=True)]
 
 

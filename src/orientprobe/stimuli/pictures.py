@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from orientprobe.errors import StudyError, changed_file
-from orientprobe.files import content_digest
+from orientprobe.core.errors import StudyError, changed_file
+from orientprobe.core.files import content_digest
 from orientprobe.stimuli.recipe import Picture
 
 MAX_PIXELS = 110_000_000

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from orientprobe.angles import wrap
-from orientprobe.keys import Keyed, Unkeyed
+from orientprobe.core.angles import wrap
+from orientprobe.core.keys import Keyed, Unkeyed
 from orientprobe.stimuli.patterns import PERIODS
 from orientprobe.storage.embeddings import Labels
 

@@ -13,7 +13,7 @@ from orientprobe.stimuli.recipe import CONDITIONS, CutOut, Photo, Picture, Recip
 
 Size = tuple[int, int]
 Renderer = Callable[[float], Image.Image]
-OPAQUE_SHARE = 0.8  # of a patch's radius
+OPAQUE_FRACTION = 0.8  # of a patch's radius
 KEPT_PIXELS = 40_000_000
 MARGIN = 6  # pixels that two passes of a smooth filter can reach
 
@@ -157,7 +157,7 @@ def _blended(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
     # Odd where the frame is odd, so that the patch and the frame share their centre.
     box = (side + (size[0] - side) % 2, side + (size[1] - side) % 2)
     x, y = (np.arange(length) + 0.5 - length / 2 for length in box)
-    opacity = (1 - np.hypot(x, y[:, None]) / recipe.radius) / (1 - OPAQUE_SHARE)
+    opacity = (1 - np.hypot(x, y[:, None]) / recipe.radius) / (1 - OPAQUE_FRACTION)
     mask = Image.fromarray(np.round(255 * opacity.clip(0, 1)).astype(np.uint8))
     foreground_share, background_share = CONDITIONS[recipe.condition]
     still_patch = _turn(foreground, 0, box, recipe)

@@ -5,8 +5,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from orientprobe.angles import on_circle
-from orientprobe.errors import StudyError
+from orientprobe.core.angles import on_circle
+from orientprobe.core.errors import StudyError
 from orientprobe.stimuli.manifest import angle_column, file_column, listed_paths
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.stimuli.table import find_table, read_text
@@ -28,8 +28,8 @@ def read_row_labels(path: Path, recipe: Recipe) -> RowLabels:
     files, angles = column(file_column(table.header.cells)), angle_column(table.header.cells)
     if not angles or (files and recipe.kind == "frames"):
         return RowLabels(file=files)
-    readings = [read_number(table.cell(row, angles), f"{path}, line {row.number}", angles) for row in table.rows]
-    return RowLabels(in_degrees(readings, unit_in(angles) or "degrees"), column("photo"), files)
+    written = [read_number(table.cell(row, angles), f"{path}, line {row.number}", angles) for row in table.rows]
+    return RowLabels(in_degrees(written, unit_in(angles) or "degrees"), column("photo"), files)
 
 
 def matching_rows(labels: RowLabels, count: int, recipe: Recipe, path: Path) -> list[int]:

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from orientprobe.errors import StudyError, suggestion
+from orientprobe.core.errors import StudyError, suggestion
 
 # name: (package, file, credit)
 SAMPLES = {

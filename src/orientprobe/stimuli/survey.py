@@ -7,21 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from orientprobe.angles import on_circle
-from orientprobe.config import (
-    MAX_FRAMES,
-    MAX_SIDE,
-    MIN_ANGLES,
-    Angles,
-    Blended,
-    Frames,
-    InPlace,
-    PictureSet,
-    PlacedObject,
-    Whole,
-)
-from orientprobe.errors import StudyError, suggestion
-from orientprobe.files import FileMemo, fingerprint
+from orientprobe.config.limits import MAX_FRAMES, MAX_SIDE, MIN_ANGLES
+from orientprobe.config.sets import Angles, Blended, InPlace, PictureSet, PlacedObject, RotatedFrames, Whole
+from orientprobe.core.angles import on_circle
+from orientprobe.core.errors import StudyError, suggestion
+from orientprobe.core.files import FileMemo, fingerprint
 from orientprobe.stimuli import patterns
 from orientprobe.stimuli.collection import Member, locate, members
 from orientprobe.stimuli.groups import grouped
@@ -30,11 +20,11 @@ from orientprobe.stimuli.manifest import read_folder, read_manifest
 from orientprobe.stimuli.recipe import Background, CutOut, Photo, Picture, Recipe
 
 WHOLE_SIDE, SCENE_SIDE = 384, 512
-PATCH_SHARE = 0.94  # of the background's shorter side
+PATCH_FRACTION = 0.94  # of the background's shorter side
 Size = tuple[int, int]
 
 
-class Survey:
+class SetSurvey:
     def __init__(self, folders: Sequence[Path], memo: FileMemo, seed: int = 0) -> None:
         self.folders, self.memo, self.seed = folders, memo, seed
         self.inventory = Inventory(memo)
@@ -51,7 +41,7 @@ class Survey:
                     recipes = {"1": self._in_place(pictures)}
                 case Blended():
                     recipes = self._blended(pictures)
-                case Frames():
+                case RotatedFrames():
                     recipes = {"1": self._frames(pictures)}
             self.inventory.refuse_problems()
             self._group(next(iter(recipes.values())).photos)  # which all scales share
@@ -210,7 +200,7 @@ class Survey:
         first = next(iter(backgrounds.values()))
         photos = self._on_backgrounds(photos, backgrounds, pictures, 360)
         size = pictures.size or self._scene_size(first)
-        radius = pictures.radius or (PATCH_SHARE * min(size) / 2 if size else None)
+        radius = pictures.radius or (PATCH_FRACTION * min(size) / 2 if size else None)
         if size and radius and radius > min(size) / 2:
             raise StudyError(
                 f"a radius of {radius:g} does not fit {size[0]} × {size[1]}. Use at most {min(size) / 2:g}"
@@ -230,7 +220,7 @@ class Survey:
             for scale in pictures.scales
         }
 
-    def _frames(self, pictures: Frames) -> Recipe:
+    def _frames(self, pictures: RotatedFrames) -> Recipe:
         source = locate(pictures.manifest or pictures.folder or "", self.folders)
         if not (source.is_file() if pictures.manifest else source.is_dir()):
             raise StudyError(f"there is no {'file' if pictures.manifest else 'folder'} {source}. Correct the path")

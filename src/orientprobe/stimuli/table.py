@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from charset_normalizer import from_path
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 
 JSON_LINES = (".jsonl", ".ndjson")
 NOT_READ = (".json", ".parquet", ".arrow", ".xlsx", ".xls", ".ods", ".numbers")

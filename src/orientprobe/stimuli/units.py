@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 
 DEGREES_IN = {"degrees": 1.0, "radians": 180 / math.pi}
 LARGEST = 720  # degrees
@@ -20,7 +20,7 @@ VIDEO_WORD = re.compile(r"frame|vid|clip|movie|shot|img|image", re.IGNORECASE)
 FIX = "Set 'unit' to degrees, to radians, or to the degrees that one step is, as in 'unit: 5'"
 
 
-class Reading(NamedTuple):
+class WrittenAngle(NamedTuple):
     number: float
     unit: str  # as it is marked beside the number or in its column's name, if it is
     where: str
@@ -32,28 +32,28 @@ def unit_in(text: str) -> str:
     return "degrees" if re.search(r"[°º]|(?<![a-z])deg(rees?|s)?(?![a-z])", text.lower()) else ""
 
 
-def read_number(cell: str, where: str, context: str = "") -> Reading:
+def read_number(cell: str, where: str, context: str = "") -> WrittenAngle:
     """`context` is the column's or the file's name."""
     number = re.sub(r"^'|\s*(°|º|deg(rees?)?|rad(ians?)?)$", "", cell.lower()).replace("−", "-").replace(",", ".")
     if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", number):
         raise StudyError(f"{where}: the angle {cell!r} is not a number. Write degrees, as in 12.5 or -30.")
-    return Reading(float(number), unit_in(cell) or unit_in(context), where)
+    return WrittenAngle(float(number), unit_in(cell) or unit_in(context), where)
 
 
-def in_degrees(readings: Sequence[Reading], unit: str | float | None) -> list[float]:
+def in_degrees(written: Sequence[WrittenAngle], unit: str | float | None) -> list[float]:
     """Refuses numbers that may as well be radians or a count. As degrees, those would give a flattering error."""
-    marked = {each.unit for each in readings} - {""}
+    marked = {each.unit for each in written} - {""}
     if len(marked | {unit or ""} - {""}) > 1:
-        clash = next(each for each in readings if each.unit and each.unit != (unit or min(marked)))
+        clash = next(each for each in written if each.unit and each.unit != (unit or min(marked)))
         raise StudyError(f"{clash.where}: this is in {clash.unit}, and {'unit' if unit else 'another angle'} is not")
-    unit = unit or (marked.pop() if marked else _unless_in_doubt(readings))
+    unit = unit or (marked.pop() if marked else _unless_in_doubt(written))
     scale = DEGREES_IN[unit] if isinstance(unit, str) else unit
-    for each in (each for each in readings if not abs(each.number * scale) <= LARGEST):
+    for each in (each for each in written if not abs(each.number * scale) <= LARGEST):
         raise StudyError(f"{each.where}: the angle {each.number * scale:g}° is past ±{LARGEST}. {FIX}")
     # Radians are written to a few places, which would make 90° and 89.9998° two angles.
     return [
         each.number if scale == 1 else round(each.number * scale, 2 if unit == "radians" else 6) + 0.0
-        for each in readings
+        for each in written
     ]
 
 
@@ -77,21 +77,21 @@ def _may_count(numbers: np.ndarray) -> bool:
     return not any(0 <= numbers[0] - low <= slack and 0 <= high - numbers[-1] <= slack for low, high in PLAIN_RANGES)
 
 
-def _unless_in_doubt(readings: Sequence[Reading]) -> str:
-    if doubt := doubt_about([each.number for each in readings]):
-        raise StudyError(f"{readings[0].where}: {doubt}. {FIX}")
+def _unless_in_doubt(written: Sequence[WrittenAngle]) -> str:
+    if doubt := doubt_about([each.number for each in written]):
+        raise StudyError(f"{written[0].where}: {doubt}. {FIX}")
     return "degrees"
 
 
-def refuse_frame_numbers(readings: Sequence[Reading]) -> None:
+def refuse_frame_numbers(written: Sequence[WrittenAngle]) -> None:
     """For numbers in file names that nothing calls angles. Every tenth frame of a video has such names too."""
-    numbers = np.unique([each.number for each in readings])
+    numbers = np.unique([each.number for each in written])
     if len(numbers) < 2 or numbers[0] < 0 or (numbers % 1).any():
         return
-    step, name = np.median(np.diff(numbers)), Path(readings[0].where).stem
+    step, name = np.median(np.diff(numbers)), Path(written[0].where).stem
     is_circle = numbers[0] <= step and any(0 <= end - numbers[-1] <= step for end in (180, 360))
     if numbers[-1] > 360 or re.search(r"(?<!\d)0\d{3}", name) or (VIDEO_WORD.search(name) and not is_circle):
         raise StudyError(
-            f"{readings[0].where}: these names, with numbers from {numbers[0]:g} to {numbers[-1]:g}, may count a "
+            f"{written[0].where}: these names, with numbers from {numbers[0]:g} to {numbers[-1]:g}, may count a "
             f"video's frames. {FIX}"
         )

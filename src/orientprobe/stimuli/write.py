@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from orientprobe.parallel import ahead
+from orientprobe.core.parallel import ahead
 from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.storage.embeddings import THUMBNAIL_SIDE, thumbnail

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from orientprobe.config import RepairKind
-from orientprobe.errors import NewerFormatError, StudyError
-from orientprobe.files import damaged
+from orientprobe.config.study import RepairKind
+from orientprobe.core.errors import NewerFormatError, StudyError
+from orientprobe.core.files import damaged
 
 FORMAT_VERSION = 1
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from orientprobe.errors import NewerFormatError
-from orientprobe.files import damaged, write_bytes
+from orientprobe.core.errors import NewerFormatError
+from orientprobe.core.files import damaged, write_bytes
 from orientprobe.storage.journal import Journal, parse_lines
 
 FORMAT_VERSION = 1

@@ -11,9 +11,9 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from orientprobe.config import ONE_VECTOR_TAP
-from orientprobe.errors import NewerFormatError, StudyError
-from orientprobe.files import canonical, damaged
+from orientprobe.config.taps import ONE_VECTOR_TAP
+from orientprobe.core.errors import NewerFormatError, StudyError
+from orientprobe.core.files import canonical, damaged
 from orientprobe.storage.features import Features
 
 FORMAT_VERSION = 2

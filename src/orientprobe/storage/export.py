@@ -4,7 +4,7 @@ from pathlib import Path
 
 import h5py
 
-from orientprobe.files import atomic
+from orientprobe.core.files import atomic
 from orientprobe.storage.embeddings import OPEN_OPTIONS, Embeddings
 from orientprobe.storage.features import row_blocks
 from orientprobe.storage.writer import write_labels

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from h5py import h5s, h5t
 
-from orientprobe.files import damaged
+from orientprobe.core.files import damaged
 
 CHUNK_COLUMNS = 4096
 BLOCK_VALUES = 2**25

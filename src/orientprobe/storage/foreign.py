@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 from orientprobe.storage.embeddings import OPEN_OPTIONS
 
 LABEL_NAMES = {"angle": "angles?", "photo": "photos?", "file": "(file|file_?name|path)s?"}

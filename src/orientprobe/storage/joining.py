@@ -1,4 +1,4 @@
-"""Presents the files of a large set's shares as one, through HDF5's virtual datasets. Features are not copied."""
+"""Presents the files of a large set's shards as one, through HDF5's virtual datasets. Features are not copied."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from orientprobe.files import atomic
+from orientprobe.core.files import atomic
 from orientprobe.storage.embeddings import OPEN_OPTIONS, Embeddings, Labels, check_same_twin, outline_digest
 from orientprobe.storage.writer import write_labels
 
@@ -32,7 +32,7 @@ def join(parts: Sequence[Embeddings], path: Path, key: str) -> None:
             for part, start, stop in zip(parts, starts, starts[1:], strict=False):
                 source = Path(part.file.filename).name
                 layout[start:stop] = h5py.VirtualSource(source, f"features/{name}", part.features[name].shape)
-            # What a reader gets if a share's file is gone must not pass for features.
+            # What a reader gets if a shard's file is gone must not pass for features.
             dataset = file.create_virtual_dataset(
                 f"features/{name}", layout, np.nan if features.dataset.dtype.kind == "f" else 0
             )

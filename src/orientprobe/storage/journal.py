@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
-from orientprobe.files import fingerprint, partial_path, partials
+from orientprobe.core.files import fingerprint, partial_path, partials
 
 Record = TypeVar("Record", bound=BaseModel)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
 
-from orientprobe.files import damaged, write_text
+from orientprobe.core.files import damaged, write_text
 
 
 def _pack(array: np.ndarray) -> str:

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from orientprobe.files import atomic
+from orientprobe.core.files import atomic
 
 TEXT = ["model", "set", "scale", "tap", "photo", "train", "test", "answer", "checkpoint", "revision"]
 TEXT += ["group", "other_model", "other_tap", "question", "other_question", "against", "trained_on"]

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from orientprobe.errors import StudyError, changed_file
-from orientprobe.files import file_digest
+from orientprobe.core.errors import StudyError, changed_file
+from orientprobe.core.files import file_digest
+from orientprobe.core.progress import counted
 from orientprobe.model_specs import Import
-from orientprobe.progress import counted
 from orientprobe.storage.features import BLOCK_VALUES
 from orientprobe.storage.foreign import open_foreign
 from orientprobe.storage.writer import Writer

@@ -13,8 +13,8 @@ import h5py
 import numpy as np
 from h5py import h5d, h5p, h5s, h5t
 
-from orientprobe.errors import StudyError
-from orientprobe.files import fingerprint, partial_path, partials, publish
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import fingerprint, partial_path, partials, publish
 from orientprobe.storage.embeddings import FORMAT_VERSION, OPEN_OPTIONS, UNREADABLE, Labels, outline_digest
 from orientprobe.storage.features import CHUNK_COLUMNS, Features, bfloat16_type, checksums, transfer
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from orientprobe.errors import StudyError
-from orientprobe.files import partials
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import partials
 from orientprobe.job import load_spec, spec_path
 from orientprobe.model_specs import ModelSpec
 from orientprobe.specs import Spec

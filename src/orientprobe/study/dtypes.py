@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from orientprobe.config import Study
-from orientprobe.errors import StudyError
-from orientprobe.files import read_json, write_json
+from orientprobe.config.study import Study
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import read_json, write_json
 from orientprobe.storage.embeddings import read_attributes
 
 AUTOMATIC = ("bfloat16", "float32")

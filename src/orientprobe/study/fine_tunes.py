@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from orientprobe.config import Model
-from orientprobe.errors import StudyError
-from orientprobe.files import FileMemo, fingerprint, read_json
-from orientprobe.model_specs import FineTune
+from orientprobe.config.study import Model
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import FileMemo, fingerprint, read_json
+from orientprobe.models.checkpoint import local_files
+from orientprobe.models.setup import FineTune
+from orientprobe.models.weights import ADAPTER_CONFIG, ADAPTER_WEIGHTS, entry_file, missing_weights
 from orientprobe.stimuli.collection import locate
-from orientprobe.study.checkpoints import local_files
-from orientprobe.weights import ADAPTER_CONFIG, ADAPTER_WEIGHTS, entry_file, missing_weights
 
 UNMERGEABLE = re.compile("PROMPT|PREFIX|P_TUNING|CPT")
 

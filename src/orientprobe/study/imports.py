@@ -3,10 +3,10 @@
 import math
 import re
 
-from orientprobe.config import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH
+from orientprobe.config.limits import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import file_digest
 from orientprobe.costs import DISK_RATE
-from orientprobe.errors import StudyError
-from orientprobe.files import file_digest
 from orientprobe.model_specs import Import
 from orientprobe.specs import Cost, Place
 from orientprobe.stimuli.collection import locate

@@ -9,26 +9,21 @@ import numpy as np
 
 from orientprobe.analyses import all_analyses
 from orientprobe.analyses.base import Analysis, Source
-from orientprobe.config import LANGUAGE_TAP, MAX_FLAT_FRAMES, MAX_POOLED_WIDTH, grid_side
+from orientprobe.config.limits import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH
+from orientprobe.config.taps import LANGUAGE_TAP, grid_side
+from orientprobe.core.errors import StudyError
 from orientprobe.costs import Machine, Work, model_cost, stimuli_cost, value_bytes
-from orientprobe.errors import StudyError
-from orientprobe.facts import Shapes
 from orientprobe.language_specs import OnTokens
-from orientprobe.model_specs import (
-    Download,
-    Extract,
-    FrameSpec,
-    Join,
-    Pixels,
-    Setup,
-)
-from orientprobe.protocol import Protocol, protocol_for
+from orientprobe.model_specs import Download, Extract, FrameSpec, Join, Pixels
+from orientprobe.models.facts import Shapes
+from orientprobe.models.setup import Setup
+from orientprobe.probing.protocol import Protocol, protocol_for
 from orientprobe.specs import Cost, Place, Spec, Stored
 from orientprobe.stimuli.recipe import Recipe
+from orientprobe.stimuli.shards import joined, shards
 from orientprobe.study.imports import plan_import
 from orientprobe.study.language_jobs import LanguageJobs
 from orientprobe.study.prompts import prompt_for
-from orientprobe.study.shares import joined, shares
 from orientprobe.study.survey import SurveyedStudy
 from orientprobe.study.whole_model_jobs import plan_ask, plan_steering
 
@@ -46,13 +41,13 @@ class Jobs:
         self.on_tokens: dict[Place, list[OnTokens]] = {}
         self.sources: dict[Place, Source] = {}
         self.protocols: dict[str, Protocol] = {}  # by set
-        self.shares: dict[Place, list[Recipe]] = {}  # by the place of the pixels
+        self.shards: dict[Place, list[Recipe]] = {}  # by the place of the pixels
         self._check_transfers()
         for name, recipes in study.recipes.items():
             for scale, recipe in recipes.items():
                 self._add_pixels(Place(role="pixels", model="", set=name, scale=scale), recipe)
         # As many extractions as could run side by side.
-        self.machine = replace(machine, model_jobs=machine.model_jobs * max(map(len, self.shares.values())))
+        self.machine = replace(machine, model_jobs=machine.model_jobs * max(map(len, self.shards.values())))
         cases = [
             place for model in sorted(self.config.models) for place in self._places(model, self.config.sets_of(model))
         ]
@@ -106,14 +101,14 @@ class Jobs:
     def _add_pixels(self, place: Place, recipe: Recipe) -> None:
         protocol = self.protocols[place.set] = protocol_for(self.config, place.set, recipe)
         small = "flat" not in protocol.poolings
-        variants = {place: shares(recipe) if small else [recipe]}
+        variants = {place: shards(recipe) if small else [recipe]}
         if getattr(self.config.sets[place.set], "interpolation_check", False):
-            variants[place.but(turned_back=True)] = [share.but(and_back=True) for share in variants[place]]
-        self.shares |= variants
+            variants[place.but(turned_back=True)] = [shard.but(and_back=True) for shard in variants[place]]
+        self.shards |= variants
         shapes = {"pixels": [recipe.size[1], recipe.size[0], 3]} if recipe.size else {}
         for each, recipes in variants.items():
             parts = [
-                Pixels(place=each, recipe=share, small=small, cost=stimuli_cost(share, small)) for share in recipes
+                Pixels(place=each, recipe=shard, small=small, cost=stimuli_cost(shard, small)) for shard in recipes
             ]
             self._add_source(parts, shapes)
 
@@ -140,9 +135,9 @@ class Jobs:
         for place in places:
             parts, keeps_tokens = [], place == trained and trained.set in model.choose
             stored = frame_bytes + (self._token_bytes(trained, shapes) if keeps_tokens and shapes else 0)
-            for share in self.shares[place.control("pixels")]:
-                work = Work(share.frames, prompts=share.frames if whole else 0, frame_bytes=stored)
-                fields = self.model_fields(place, work, share)
+            for shard in self.shards[place.control("pixels")]:
+                work = Work(shard.frames, prompts=shard.frames if whole else 0, frame_bytes=stored)
+                fields = self.model_fields(place, work, shard)
                 parts.append(Extract(taps=model.taps, poolings=protocol.stored, keeps_tokens=keeps_tokens, **fields))
             self._add_source(parts, shapes.shapes if shapes else {}, model.images)
 
@@ -182,13 +177,13 @@ class Jobs:
         )
 
     def model_fields(
-        self, place: Place, work: Work, share: Recipe | None = None, prompt: str | None = None
+        self, place: Place, work: Work, shard: Recipe | None = None, prompt: str | None = None
     ) -> dict[str, Any]:
         """What the specs of all model jobs have. A job with prompts of its own gives an empty one."""
         name, untrained, whole = place.model, place.role == "untrained", work.prompts > 0
         model = self.config.models[name]
         checkpoint = self.study.checkpoints[name]
-        recipe = share or self.recipe(place)
+        recipe = shard or self.recipe(place)
         fine_tune = self.study.fine_tunes[name]
         reads_all = (whole or fine_tune is not None) and not untrained  # an adapter is merged into the whole model
         weights = [] if untrained else checkpoint.weight_files(reads_all)

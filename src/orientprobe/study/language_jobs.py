@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from orientprobe.angles import on_circle
 from orientprobe.answers.choices import Choice
-from orientprobe.config import ASK_BATCH, MAX_OPTIONS, RepairKind
+from orientprobe.config.limits import ASK_BATCH, MAX_OPTIONS
+from orientprobe.config.study import RepairKind
+from orientprobe.core.angles import on_circle
+from orientprobe.core.errors import StudyError
 from orientprobe.costs import Work
-from orientprobe.errors import StudyError
 from orientprobe.language_specs import Choose, OnTokens, Repair, Trace, TracePair
 from orientprobe.probing.splits import in_first_fold, numbered
 from orientprobe.specs import Place

@@ -1,6 +1,7 @@
 """What a model is asked: the paper's prompts (its Table 1), where it has one for the case."""
 
-from orientprobe.config import Model, PictureSet
+from orientprobe.config.sets import PictureSet
+from orientprobe.config.study import Model
 
 _TWO_WHOLE = "How much is the 2nd image rotated clockwise when compared to the first image?"
 _TWO_OBJECT = "How much is the {0} rotated clockwise in degrees when compared to the first image?"

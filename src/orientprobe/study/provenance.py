@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from orientprobe.files import read_json, write_json
+from orientprobe.core.files import read_json, write_json
 
 FILES_A_CALL = 5000
 

@@ -5,10 +5,11 @@ from itertools import pairwise
 from string import ascii_uppercase
 from typing import Any
 
-from orientprobe.angles import on_circle
 from orientprobe.answers.choices import Choice, Order, direction_in
-from orientprobe.config import Model, PictureSet, Study, Wording
-from orientprobe.errors import StudyError, suggestion
+from orientprobe.config.sets import PictureSet
+from orientprobe.config.study import Model, Study, Wording
+from orientprobe.core.angles import on_circle
+from orientprobe.core.errors import StudyError, suggestion
 
 SIDES = {0.0: "top", 90.0: "right", 180.0: "bottom", 270.0: "left"}
 BUILT_IN = {

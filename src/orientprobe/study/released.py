@@ -7,7 +7,7 @@ Its answers and steering stay on disk, but their jobs run again, since likelihoo
 from pathlib import Path
 from typing import Any
 
-from orientprobe.files import file_digest, fingerprint, read_json, write_json
+from orientprobe.core.files import file_digest, fingerprint, read_json, write_json
 from orientprobe.model_specs import Extract, ModelSpec, Pixels
 from orientprobe.stimuli.recipe import Picture, Recipe
 from orientprobe.storage.embeddings import read_attributes

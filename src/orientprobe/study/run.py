@@ -11,13 +11,13 @@ from uuid import uuid4
 import psutil
 
 from orientprobe.analyses.base import Analysis
-from orientprobe.config import Study
+from orientprobe.config.study import Study
+from orientprobe.core.errors import StudyError
+from orientprobe.core.hardware import cpu_has_bfloat16, gpu_generation
+from orientprobe.core.progress import waiting
 from orientprobe.costs import Machine
-from orientprobe.errors import StudyError
-from orientprobe.hardware import cpu_has_bfloat16, gpu_generation
 from orientprobe.job import save_spec, saved_fields
 from orientprobe.model_specs import ModelSpec
-from orientprobe.progress import waiting
 from orientprobe.specs import Cost, Spec
 from orientprobe.study import released, upkeep
 from orientprobe.study.checks import load_checks

@@ -7,8 +7,8 @@ import numpy as np
 
 from orientprobe.analyses import all_analyses
 from orientprobe.analyses.base import Analysis
-from orientprobe.config import LANGUAGE_TAP
-from orientprobe.errors import StudyError
+from orientprobe.config.taps import LANGUAGE_TAP
+from orientprobe.core.errors import StudyError
 from orientprobe.language_specs import Choose, OnTokens, Repair, Trace
 from orientprobe.model_specs import Ask, Extract, Import, Join, Pixels, Steer
 from orientprobe.specs import Cost, Place, Role, Spec
@@ -78,7 +78,7 @@ def _case(jobs: Jobs, place: Place, is_available: Callable[[Spec], bool]) -> Cas
         if analysis.tables and analysis.about_sets == (place.role == "pixels") and path(rule, place):
             roles = ROLES if place.model else (place.role,)
             analyses[rule] = {role: found for role in roles if (found := path(rule, place.control(role)))}
-    shares = (
+    shards = (
         []
         if place.model
         else [spec.key for spec in jobs.specs.values() if isinstance(spec, Pixels) and spec.place == place]
@@ -99,7 +99,7 @@ def _case(jobs: Jobs, place: Place, is_available: Callable[[Spec], bool]) -> Cas
         set=place.set,
         scale=place.scale,
         analyses=analyses,
-        shares=shares,
+        shards=shards,
         answers=answers,
         steering=steering,
         choices=[spec.path for spec in chosen if not spec.repair],
@@ -114,7 +114,7 @@ def _predictions(jobs: Jobs, place: Place) -> int:
     """At most this many rows of predictions.tsv: five sources for each tap, pooling and test frame."""
     source = jobs.sources[place]
     probe = source.protocol
-    # As shares of the frames. A width's arcs cover them at most once, and its ends again.
+    # As fractions of the frames. A width's arcs cover them at most once, and its ends again.
     arcs = sum(min(2, 8 * width / 180) for width in probe.arcs)
     tested = probe.test_size * probe.by_angle + (len(source.recipe.photos) > 1) + arcs
     return round(5 * max(len(source.shapes), 1) * len(probe.poolings) * tested * source.recipe.frames)

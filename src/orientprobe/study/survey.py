@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from orientprobe.config import MAX_EXTRACTIONS, Model, Study
-from orientprobe.errors import StudyError
-from orientprobe.facts import Facts
-from orientprobe.files import FileMemo
-from orientprobe.model_specs import FineTune
+from orientprobe.config.limits import MAX_EXTRACTIONS
+from orientprobe.config.study import Model, Study
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import FileMemo
+from orientprobe.models.checkpoint import Checkpoint, view_of
+from orientprobe.models.facts import Facts
+from orientprobe.models.named_adapter import NamedAdapter
+from orientprobe.models.setup import FineTune
 from orientprobe.stimuli.recipe import Recipe
-from orientprobe.stimuli.survey import Survey
-from orientprobe.study.adapters import Adapter
-from orientprobe.study.checkpoints import Checkpoint, complete_facts, view_of
+from orientprobe.stimuli.survey import SetSurvey
 from orientprobe.study.fine_tunes import base_and_fine_tune
+from orientprobe.study.inspection import complete_facts
 
 MOST_KINDS_NAMED = 12
 
@@ -27,7 +29,7 @@ class SurveyedStudy:
                 f"models × sets × scales is {total:,}, past the limit of {MAX_EXTRACTIONS:,}. Split the study."
             )
         self.memo = FileMemo(results / "work" / "files.json")
-        survey, problems = Survey(folders, self.memo, config.seed), []
+        survey, problems = SetSurvey(folders, self.memo, config.seed), []
         self.recipes: dict[str, dict[str, Recipe]] = {}
         self.notes: list[str] = []  # for the terminal and the report
         for name in sorted(config.sets):
@@ -46,7 +48,7 @@ class SurveyedStudy:
         self.missing = survey.missing
         self.checkpoints: dict[str, Checkpoint] = {}
         self.fine_tunes: dict[str, FineTune | None] = {}
-        self.adapters: dict[str, Adapter] = {}
+        self.adapters: dict[str, NamedAdapter] = {}
 
     def origin_of(self, name: str) -> str | None:
         """The entry of `origins` for this picture, or for a folder that it lies in."""
@@ -84,7 +86,7 @@ class SurveyedStudy:
                 _check_model(f"models.{name}", model, facts)
             try:
                 if repair := repairs[name]:
-                    self.adapters[name] = Adapter.named(
+                    self.adapters[name] = NamedAdapter.named(
                         repair, self.folders, self.checkpoints[name], self.fine_tunes[name]
                     )
             except StudyError as error:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from orientprobe.errors import NewerFormatError, StudyError
-from orientprobe.files import FileMemo, damaged, file_digest
+from orientprobe.core.errors import NewerFormatError, StudyError
+from orientprobe.core.files import FileMemo, damaged, file_digest
 from orientprobe.model_specs import Ask, Join, ModelSpec
 from orientprobe.specs import Spec
 from orientprobe.storage.adapters import read_adapter
@@ -50,7 +50,7 @@ def unsound_files(specs: Iterable[Spec], results: Path, memo: FileMemo, released
             continue
         try:
             if isinstance(spec, Join) and not all((results / part.path).exists() for part in spec.parts):
-                raise damaged(path, "one of its shares is gone")
+                raise damaged(path, "one of its shards is gone")
             _verify(spec, path, memo, released_keys.get(spec.key))
         except StudyError as error:
             if isinstance(spec, ModelSpec) or isinstance(error, NewerFormatError):

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from orientprobe.angles import covered_arc, on_circle
-from orientprobe.config import ASK_BATCH, MIN_ANGLES
+from orientprobe.config.limits import ASK_BATCH, MIN_ANGLES
+from orientprobe.core.angles import covered_arc, on_circle
 from orientprobe.costs import Work
 from orientprobe.model_specs import Ask, CheckModel, ModelSpec, Question, Steer
 from orientprobe.probing.splits import in_first_fold, numbered, random_test_rows
@@ -79,8 +79,8 @@ def plan_check(jobs: "Jobs", name: str) -> CheckModel:
         key=lambda job: (job.setup.prompt is not None, math.prod(job.recipe.size or [0])),
     )
     language = CHECK_WORK if hardest.setup.prompt is not None else 0
-    first_share = jobs.shares[hardest.place.control("pixels")][0]
-    fields = jobs.model_fields(hardest.place, Work(CHECK_WORK, prompts=language, steps=language), first_share)
+    first_shard = jobs.shards[hardest.place.control("pixels")][0]
+    fields = jobs.model_fields(hardest.place, Work(CHECK_WORK, prompts=language, steps=language), first_shard)
     fields["setup"] = fields["setup"].but(adapter=None)  # which the model's own forward pass lacks
     model = jobs.config.models[name]
     shapes = jobs.study.checkpoints[name].shapes(model, hardest.recipe.size)

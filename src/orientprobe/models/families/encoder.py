@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 from transformers import MODEL_MAPPING, AutoImageProcessor, AutoModel
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 from orientprobe.models.families.general import Family
 
 _OLDER_VIT = {

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, AutoModelForImageTextToText, AutoProcessor
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 
 
 def blocks_of(part: nn.Module | None) -> list[nn.Module]:

@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager, suppress
 
 from PIL import Image
 
-from orientprobe.files import FileMemo
-from orientprobe.parallel import ahead
-from orientprobe.progress import counted
+from orientprobe.core.files import FileMemo
+from orientprobe.core.parallel import ahead
+from orientprobe.core.progress import counted
 from orientprobe.stimuli.pictures import read_picture
 from orientprobe.stimuli.recipe import Picture
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from threadpoolctl import threadpool_limits
 
-from orientprobe.parallel import ahead
+from orientprobe.core.parallel import ahead
 from orientprobe.stimuli.scenes.compare import same_scene
 from orientprobe.stimuli.scenes.sketch import MIRRORED, UNIT, WAVES, Sketch
 

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from orientprobe.angles import on_circle
-from orientprobe.config import MANY_PHOTOS, MAX_FLAT_FRAMES, MIN_ANGLES, Probe, Study
-from orientprobe.errors import StudyError
-from orientprobe.keys import Unkeyed
+from orientprobe.config.limits import MANY_PHOTOS, MAX_FLAT_FRAMES, MIN_ANGLES
+from orientprobe.config.study import ProbeSettings, Study
+from orientprobe.core.angles import on_circle
+from orientprobe.core.errors import StudyError
+from orientprobe.core.keys import Unkeyed
 from orientprobe.stimuli.recipe import Recipe
 
 
-class Protocol(Probe):
+class Protocol(ProbeSettings):
     """The probe's settings for one set."""
 
     poolings: list[str] = ["flat"]
@@ -26,7 +27,9 @@ class Protocol(Probe):
         return [each for each in self.poolings if each != "mean" or "flat" not in self.poolings]
 
 
-def splits_for(asked: Probe, angles: Sequence[ArrayLike], flat_is_asked: bool, substitutes: bool = False) -> Protocol:
+def splits_for(
+    asked: ProbeSettings, angles: Sequence[ArrayLike], flat_is_asked: bool, substitutes: bool = False
+) -> Protocol:
     """`angles` has each photo's."""
     many = len(angles) >= MANY_PHOTOS
     arcs = asked.arcs if not many or "arcs" in asked.model_fields_set else []

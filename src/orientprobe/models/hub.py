@@ -7,8 +7,8 @@ from pathlib import Path
 from huggingface_hub import file_exists, get_hf_file_metadata, hf_hub_download, hf_hub_url, snapshot_download
 from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RevisionNotFoundError
 
-from orientprobe.errors import StudyError
-from orientprobe.weights import SINGLE
+from orientprobe.core.errors import StudyError
+from orientprobe.models.weights import SINGLE
 
 SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]  # no code and no pickles
 

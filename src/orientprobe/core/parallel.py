@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from orientprobe.hardware import threads
+from orientprobe.core.hardware import threads
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 
-def ahead(work: Callable[[Item], Result], items: Iterable[Item], depth: int = 16) -> Iterator[Result]:
+def ahead(work: Callable[[Item], Outcome], items: Iterable[Item], depth: int = 16) -> Iterator[Outcome]:
     """Like `map`, with up to `depth` results prepared in the background."""
     with ThreadPoolExecutor(threads()) as pool:
-        queue: deque[Future[Result]] = deque()
+        queue: deque[Future[Outcome]] = deque()
         for item in items:
             queue.append(pool.submit(work, item))
             if len(queue) > depth:

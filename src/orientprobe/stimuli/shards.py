@@ -1,15 +1,15 @@
 """Splits a large set's photos among jobs, in a way that a new photo upsets for one job alone."""
 
-from orientprobe.files import content_digest
+from orientprobe.core.files import content_digest
 from orientprobe.stimuli.recipe import Photo, Recipe
 
 SMALLEST_SPLIT = 1024  # frames
 
 
-def shares(recipe: Recipe) -> list[Recipe]:
-    """A share that is too large is halved by the next bit of each name's digest.
+def shards(recipe: Recipe) -> list[Recipe]:
+    """A shard that is too large is halved by the next bit of each name's digest.
 
-    Each halving allows a share √2 times as many frames, so that a million frames make about 128 jobs.
+    Each halving allows a shard √2 times as many frames, so that a million frames make about 128 jobs.
     """
     bits = {photo.name: int(content_digest(photo.name.encode()), 16) for photo in recipe.photos}
 
@@ -17,7 +17,7 @@ def shares(recipe: Recipe) -> list[Recipe]:
         if len(photos) < 2 or sum(len(photo.angles) for photo in photos) <= SMALLEST_SPLIT * 2 ** (depth / 2):
             return [photos] if photos else []
         halves = ([photo for photo in photos if bits[photo.name] >> depth & 1 == bit] for bit in (0, 1))
-        return [share for half in halves for share in split(half, depth + 1)]
+        return [shard for half in halves for shard in split(half, depth + 1)]
 
     return [recipe.but(photos=photos) for photos in split(recipe.photos, 0)]
 

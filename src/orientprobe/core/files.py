@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from orientprobe.errors import StudyError
+from orientprobe.core.errors import StudyError
 
 KEY_LENGTH = 20  # hexadecimal digits
 

@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from orientprobe.config import Study
-from orientprobe.errors import StudyError
-from orientprobe.study.config_size import refuse_huge
+from orientprobe.config.study import Study
+from orientprobe.core.errors import StudyError
 
+MAX_VALUES = 1_000_000  # which nested YAML aliases can pass in a few lines
 KINDS = ("whole", "in_place", "blended", "frames")
 
 
@@ -110,3 +110,18 @@ def _explain(problem: Any) -> str:
         case _:
             cause = f"found {problem['input']!r:.60}. {problem['msg'].replace('Input', 'It')}"
     return f"{'.'.join(parts)}{': ' if parts else ''}{cause}{'' if cause.endswith(('.', '?')) else '.'}"
+
+
+def refuse_huge(config: Any, origin: object) -> None:
+    """Counts each value as often as aliases repeat it, and stops at the limit."""
+    waiting, count = [config], 0
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list | tuple):
+            count += len(value)
+            waiting += value.values() if isinstance(value, dict) else value
+        if count > MAX_VALUES:
+            raise StudyError(
+                f"{origin}: with its aliases written out, this has over {MAX_VALUES:,} values, which is the limit. "
+                "Nest fewer aliases, or list photos in a manifest."
+            )

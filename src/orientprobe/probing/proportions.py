@@ -69,7 +69,7 @@ def with_seeds(found: Estimate, *runs: Sequence[float]) -> Estimate:
     return Estimate(found.mean, float(np.sqrt(total)), min(found.units, int(freedom) + 1))
 
 
-def share_interval(found: Estimate) -> tuple[float, float]:
+def proportion_interval(found: Estimate) -> tuple[float, float]:
     """Wilson's, for the number of independent trials that the error implies. It stays wide at 0 and 1."""
     share = float(np.clip(found.mean, 0, 1))
     if np.isnan(found.error):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from orientprobe.files import fingerprint
+from orientprobe.core.files import fingerprint
 
 Value = TypeVar("Value")
 _NOT_IN_KEY = object()

@@ -6,22 +6,24 @@ from pathlib import Path
 
 import numpy as np
 
-from orientprobe.errors import StudyError
-from orientprobe.files import file_digest
-from orientprobe.model_specs import AdapterFile, FineTune
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import file_digest
+from orientprobe.models.checkpoint import Checkpoint
+from orientprobe.models.setup import AdapterFile, FineTune
 from orientprobe.stimuli.collection import locate
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.storage.adapters import AdapterFacts, read_adapter
-from orientprobe.study.checkpoints import Checkpoint
 
 
 @dataclass(frozen=True)
-class Adapter:
+class NamedAdapter:
     file: AdapterFile
     facts: AdapterFacts
 
     @classmethod
-    def named(cls, name: str, folders: Sequence[Path], checkpoint: Checkpoint, fine_tune: FineTune | None) -> "Adapter":
+    def named(
+        cls, name: str, folders: Sequence[Path], checkpoint: Checkpoint, fine_tune: FineTune | None
+    ) -> "NamedAdapter":
         if not (path := locate(name, folders)).is_file():
             raise StudyError(
                 f"{path} is no repair's file and no PEFT folder. Run the repair first, or correct the path."

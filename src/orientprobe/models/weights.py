@@ -6,8 +6,8 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from orientprobe.errors import StudyError
-from orientprobe.files import damaged, read_json
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import damaged, read_json
 
 INDEX, SINGLE = "model.safetensors.index.json", "model.safetensors"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from orientprobe.files import canonical
+from orientprobe.core.files import canonical
 
 
 class View(BaseModel):

@@ -1,0 +1,1 @@
+"""The typed config. config/README.md describes each key."""

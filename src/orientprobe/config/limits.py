@@ -1,0 +1,16 @@
+"""The sizes at which a study is refused, or is treated otherwise."""
+
+MIN_ANGLES = 5
+MAX_FRAMES = 1_000_000
+MAX_FLAT_FRAMES = 10_000  # the dual solver's memory grows with the square of this
+MAX_POOLED_WIDTH = 20_000  # and the primal one's with the square of this
+MANY_PHOTOS = 20
+MAX_SIDE = 1024
+MAX_EXTRACTIONS = 5_000
+MAX_OPTIONS = 26
+ASK_BATCH = {"cpu": 12, "cuda": 32}
+
+
+def solves_in_primal(frames: int, width: int, many_photos: bool) -> bool:
+    """The dual solver leaves out each group in turn to choose alpha, which small sets are worth the time for."""
+    return frames > MAX_FLAT_FRAMES or (many_photos and frames > max(width, 1000))

@@ -1,0 +1,147 @@
+"""The kinds of set."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from orientprobe.config.limits import MAX_FRAMES
+from orientprobe.config.values import (
+    DISTINCT,
+    LISTED,
+    NUMBER,
+    Count,
+    Degrees,
+    DisplayName,
+    File,
+    Files,
+    Fraction,
+    Positive,
+    Settings,
+    Side,
+    Size,
+    Text,
+    plain_word,
+)
+
+
+def _unit(value: Any) -> str | float:
+    if found := re.fullmatch(r"(deg)(rees?|s)?|(rad)(ians?|s)?", str(value)):
+        return "degrees" if found[1] else "radians"
+    if not re.fullmatch(r"-?\d*\.?\d+°?", str(value)) or not (step := float(str(value).rstrip("°"))):
+        raise ValueError("write degrees, radians, or the degrees that one step is, such as 5")
+    return "degrees" if step == 1 else step
+
+
+def with_plain_kind(pictures: Any) -> Any:
+    if not (isinstance(pictures, dict) and isinstance(pictures.get("kind"), str)):
+        return pictures
+    return pictures | {"kind": re.sub(r"^in[ -]?place$", "in_place", plain_word(pictures["kind"]))}
+
+
+class Angles(Settings):
+    start: Degrees = 0
+    stop: Degrees | None = None
+    step: Positive = 1
+    at: Annotated[list[Degrees], Field(min_length=2), DISTINCT] | None = None
+    per_photo: Annotated[int, Field(ge=2, le=3600), NUMBER] | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        is_range = (self.start, self.stop, self.step) != (0, None, 1)
+        if is_range + (self.at is not None) + (self.per_photo is not None) > 1:
+            raise ValueError("give one of a list, 'per_photo', or 'start', 'stop' and 'step'")
+        if self.at and len({round(angle % 360, 6) for angle in self.at}) < len(self.at):
+            raise ValueError("two of these are a whole turn apart, and so give one frame. Remove one")
+        return self
+
+    def values(self, default_span: int) -> list[float]:
+        if self.per_photo:
+            raise ValueError("angles: 'per_photo' is for sets that orientprobe turns itself. Remove it")
+        if self.at:
+            return [angle + 0.0 for angle in self.at]
+        span = default_span if self.stop is None else self.stop - self.start
+        if not 0 < span <= 360:
+            raise ValueError("angles: stop must be above start, by at most 360. Change start or stop")
+        count = math.ceil(span / self.step - 1e-9)
+        if count > MAX_FRAMES:
+            raise ValueError(f"angles: {count:,} frames is past the limit of {MAX_FRAMES:,}. Raise step")
+        return [round(self.start + index * self.step, 6) + 0.0 for index in range(count)]
+
+
+class SubstitutionSettings(Settings):
+    anchor: Degrees | None = None
+    targets: Annotated[list[Degrees], Field(min_length=1, max_length=12), LISTED, DISTINCT] | None = None
+
+
+class BaseSet(Settings):
+    display_name: DisplayName | None = None
+    angles: Annotated[Angles, BeforeValidator(lambda it: {"at": it} if isinstance(it, list) else it)] | None = None
+    group: Text | None = None
+    subject: str = "object"
+    prompt: Text | None = None
+    substitution: Annotated[
+        SubstitutionSettings | None,
+        BeforeValidator(lambda on: (SubstitutionSettings() if on else None) if isinstance(on, bool) else on),
+    ] = SubstitutionSettings()
+
+
+class RenderedSet(BaseSet):
+    resample: Literal["bicubic", "bilinear", "nearest"] = "bicubic"
+    interpolation_check: bool = False
+
+
+class Whole(RenderedSet):
+    kind: Literal["whole"]
+    image: Files
+    crop: Annotated[int, Field(ge=16)] | None = None
+    size: Side | None = None
+
+
+class PlacedObject(Settings):
+    image: File
+    mask: File | None = None
+    area: Annotated[float, Field(gt=0, le=1), NUMBER] = 0.25
+    at: tuple[Fraction, Fraction] = (0.5, 0.5)
+
+
+class InPlace(RenderedSet):
+    kind: Literal["in_place"]
+    background: Files
+    backgrounds_per_photo: Count | None = None
+    objects: Annotated[list[PlacedObject], Field(min_length=1)]
+    size: Size | None = None
+
+
+class Blended(RenderedSet):
+    kind: Literal["blended"]
+    foreground: Files
+    background: Files
+    backgrounds_per_photo: Count | None = None
+    scales: Annotated[list[Annotated[float, Field(ge=1), NUMBER]], Field(min_length=1), LISTED, DISTINCT] = [1.0]
+    radius: Positive | None = None
+    condition: Literal["fg", "bg", "bg_fg"] = "fg"
+    size: Size | None = None
+
+
+class RotatedFrames(BaseSet):
+    kind: Literal["frames"]
+    manifest: File | None = None
+    folder: File | None = None
+    pattern: str | None = None
+    unit: Annotated[str | float, BeforeValidator(_unit)] | None = None
+    size: Size | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.manifest is None) == (self.folder is None):
+            raise ValueError("give either 'manifest' or 'folder'")
+        if self.folder and self.group not in (None, "folder"):
+            raise ValueError(f"group: '{self.group}' is a manifest's column. Give a 'manifest', or use 'group: folder'")
+        if self.pattern and (not self.folder or self.pattern.count("{angle}") != 1):
+            raise ValueError("'pattern' goes with 'folder' and holds {angle} once, as in 'cup_{angle}_*'")
+        return self
+
+
+PictureSet = Whole | InPlace | Blended | RotatedFrames

@@ -1,0 +1,1 @@
+"""Keys, specs, files and errors. Knows nothing of pictures or models."""

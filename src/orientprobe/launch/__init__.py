@@ -1,0 +1,1 @@
+"""All that touches Snakemake's objects or Slurm's commands."""

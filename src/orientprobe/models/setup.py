@@ -1,0 +1,49 @@
+"""Which model to load, and how. Planning reads this too, so it needs no torch."""
+
+from typing import Any
+
+from orientprobe.core.keys import Keyed, Unkeyed
+
+
+class LocalFile(Keyed):
+    digest: str
+    stamp: list[int]  # the file's size and dates when the digest was taken
+
+
+class AdapterFile(Keyed):
+    path: Unkeyed[str]
+    digest: str
+
+
+class FineTune(Keyed):
+    """A folder with a PEFT adapter."""
+
+    folder: Unkeyed[str]
+    files: Unkeyed[dict[str, LocalFile]]
+    digest: str
+
+
+class Setup(Keyed):
+    """Which model to load, and how to show it a frame."""
+
+    folder: Unkeyed[str]
+    checkpoint: Unkeyed[str] = ""
+    revision: str = ""  # a commit, or the digest of a folder's files
+    local_files: Unkeyed[dict[str, LocalFile]] = {}  # those that `revision` stands for, in a folder
+    images: int = 1
+    prompt: str | None = None  # given if the language model is needed
+    system_prompt: str | None = None
+    processor: dict[str, Any] = {}
+    dtype: str = "auto"
+    device: Unkeyed[str] = "cpu"
+    quantize: str | None = None
+    untrained_seed: int | None = None
+    adapter: AdapterFile | None = None
+    fine_tune: FineTune | None = None  # of which a twin takes only the processor
+
+    @property
+    def processor_folder(self) -> str:
+        """A fine-tune's, if it was saved with one."""
+        if self.fine_tune and {"preprocessor_config.json", "processor_config.json"} & self.fine_tune.files.keys():
+            return self.fine_tune.folder
+        return self.folder

@@ -1,0 +1,80 @@
+"""Inspects each new checkpoint and frame size, in a process of its own."""
+
+import atexit
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+from orientprobe.core.errors import StudyError
+from orientprobe.core.files import read_json, write_json
+from orientprobe.core.progress import counted
+from orientprobe.job import leave
+from orientprobe.models import weights
+from orientprobe.models.checkpoint import SHIPPED, Checkpoint
+from orientprobe.models.facts import Facts, View
+from orientprobe.models.weights import SINGLE
+
+
+def complete_facts(wanted: Sequence[tuple[str, Checkpoint, View]], offline: bool) -> None:
+    """Inspect each (model name, checkpoint, view) that is new. Offline, use shipped facts for what is not on disk."""
+    # So that torch stays out of Snakemake's process.
+    with ProcessPoolExecutor(1, get_context("spawn"), initializer=_skip_clean_up) as pool:
+        for name, checkpoint, view in counted(wanted, "models and frame sizes", len(wanted)):
+            if checkpoint.facts and view.name in checkpoint.facts.views:
+                continue
+            if offline and not (checkpoint.local or (checkpoint.facts_path.exists() and checkpoint.folder.is_dir())):
+                if not checkpoint.facts and (shipped := read_json(SHIPPED).get(checkpoint.slug)):
+                    checkpoint.facts = Facts.model_validate(shipped)
+                continue
+            try:
+                checkpoint.facts = facts = pool.submit(inspect_checkpoint, checkpoint, view).result()
+            except StudyError as error:
+                raise StudyError(f"models.{name} ({checkpoint.name}): {error}") from None
+            write_json(checkpoint.facts_path, facts.model_dump())
+
+
+def _skip_clean_up() -> None:
+    atexit.register(leave, 0)
+
+
+def _weight_files(checkpoint: Checkpoint, folder: Path) -> tuple[set[str], set[str]]:
+    """All of them, and those with the vision side. Of a hub checkpoint, only the small files are here."""
+    from orientprobe.models import hub
+
+    entry = weights.entry_file(folder)
+    if not checkpoint.local:
+        if not weights.named_entry(folder) and entry == weights.INDEX and hub.has_file(checkpoint.name, folder, SINGLE):
+            entry = SINGLE
+        if not entry.endswith(".json"):
+            return {entry}, {entry}
+    keys = weights.weight_files(folder)
+    return set(keys.values()), set(weights.vision_part(keys).values())
+
+
+def inspect_checkpoint(checkpoint: Checkpoint, view: View) -> Facts:
+    from orientprobe.models import hub, inspection, loading
+
+    facts, folder = checkpoint.facts, checkpoint.folder
+    if not checkpoint.local and not folder.is_dir():
+        folder = hub.fetch_small_files(checkpoint.name, facts.revision if facts else checkpoint.asked_revision)
+    if not checkpoint.local and (folder / weights.ADAPTER_CONFIG).exists():
+        raise StudyError(f"this holds a PEFT adapter. Run 'hf download {checkpoint.name} --local-dir D', and name D.")
+    try:
+        family = loading.read_family(folder)
+        if not facts:
+            architecture = inspection.describe_model(family, folder)
+            files, vision = map(sorted, _weight_files(checkpoint, folder))
+            if checkpoint.local:  # so that a missing weight is refused before any job
+                inspection.check_vision_weights(family, folder)
+            sizes = {name: 0 if checkpoint.local else hub.file_size(checkpoint.name, folder, name) for name in files}
+            facts = Facts(**dict(architecture), revision=folder.name, files=sizes, vision_files=vision)
+        facts.views[view.name] = inspection.describe_view(family, folder, facts, view)
+    except StudyError:
+        raise
+    except Exception as error:  # an unknown architecture can fail in any way, and had better do so here
+        raise StudyError(
+            f"this checkpoint cannot be run on its own files ({type(error).__name__}: {str(error).strip()[:300]}). "
+            "Check that its config, processor and tokenizer are whole, or see docs/adding-a-family.md."
+        ) from None
+    return facts
