@@ -26,7 +26,7 @@ test-slow: install
 # Installs nothing and needs no network, so it runs on a compute node. Without .venv, it uses PYTHON's own packages.
 GPU_PYTHON := PYTHONPATH=src:$$PYTHONPATH HF_HUB_OFFLINE=1 $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
 test-gpu:
-	$(GPU_PYTHON) -m pytest -m gpu tests/test_gpu.py
+	$(GPU_PYTHON) -m pytest -m gpu tests/models/test_gpu.py
 	$(GPU_PYTHON) -m benchmarks gpu
 
 lint: install
@@ -35,6 +35,7 @@ lint: install
 	$(BIN)/snakefmt --check Snakefile workflow src/orientprobe/study_template
 	$(BIN)/snakemake --lint
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: install
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -3,10 +3,9 @@
 
 
 include: "workflow/rules/common.smk"
-include: "workflow/rules/stimuli.smk"
-include: "workflow/rules/models.smk"
-include: "workflow/rules/language.smk"
 include: "workflow/rules/analysis.smk"
+include: "workflow/rules/sources.smk"
+include: "workflow/rules/models.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/tools.smk"
 

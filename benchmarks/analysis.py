@@ -12,7 +12,7 @@ from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.probing.protocol import Protocol
 from orientprobe.probing.ridge import ALPHAS
 from orientprobe.probing.splits import all_folds, random_fold, random_test_rows
-from orientprobe.probing.substitution import substitution_curves
+from orientprobe.stages.substitute.run import substitution_curves
 from orientprobe.storage.embeddings import Embeddings, Labels
 from orientprobe.storage.features import as_floats, read_row, read_stored
 from orientprobe.storage.writer import Writer

@@ -13,18 +13,18 @@ import transformers as hf
 from benchmarks.harness import Prepared, agree, measure, report
 from benchmarks.models import DEVICE, SMOLVLM, _device, _photos, _weights
 from orientprobe.answers.choices import Choice
+from orientprobe.checkpoints.setup import Setup
 from orientprobe.config.study import Study
-from orientprobe.language_specs import Choose
-from orientprobe.models.choose import choose
-from orientprobe.models.extract import extract
+from orientprobe.jobs.place import Place, Stored
 from orientprobe.models.runner import Runner
-from orientprobe.models.setup import Setup
 from orientprobe.models.stored_tokens import StoredTokens
-from orientprobe.specs import Place, Stored
+from orientprobe.stages.choose.questions import choice_for
+from orientprobe.stages.choose.result import Chosen
+from orientprobe.stages.choose.run import choose
+from orientprobe.stages.choose.spec import Choose
+from orientprobe.stages.extract.run import extract
 from orientprobe.stimuli.frames import Frames
-from orientprobe.storage.choices import Chosen
 from orientprobe.storage.embeddings import Embeddings
-from orientprobe.study.questions import choice_for
 from tests.helpers import recipes
 
 SAMPLES = ("astronaut", "camera", "cat", "china", "coffee", "rocket")

@@ -9,8 +9,8 @@ from benchmarks.analysis import _ours, synthetic
 from benchmarks.harness import Prepared, Timing, measure
 from benchmarks.models import _extract, _whole
 from benchmarks.pipeline import timed_dry_run
+from orientprobe.checkpoints.setup import Setup
 from orientprobe.config.study import ProbeSettings
-from orientprobe.models.setup import Setup
 from orientprobe.probing.probe import fit_folds
 from orientprobe.probing.splits import photo_folds
 from orientprobe.storage.embeddings import Embeddings

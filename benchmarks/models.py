@@ -11,15 +11,15 @@ from huggingface_hub import snapshot_download
 from PIL import Image
 
 from benchmarks.harness import Prepared, agree, measure, report
+from orientprobe.checkpoints.setup import Setup
 from orientprobe.core.hardware import threads
-from orientprobe.model_specs import Question
-from orientprobe.models.ask import ask
 from orientprobe.models.device import native_dtype, open_device
-from orientprobe.models.extract import extract
 from orientprobe.models.families import family_of
 from orientprobe.models.loading import read_family
 from orientprobe.models.runner import Runner
-from orientprobe.models.setup import Setup
+from orientprobe.stages.ask.run import ask
+from orientprobe.stages.ask.spec import Question
+from orientprobe.stages.extract.run import extract
 from orientprobe.storage.answers import read_answers
 from orientprobe.storage.embeddings import Embeddings
 from tests.checkpoints import describe

@@ -9,13 +9,13 @@ from PIL import Image
 
 from benchmarks.harness import Prepared, agree, measure, report
 from benchmarks.pipeline import dry_run_of
-from orientprobe.analyses.probe import ProbeAnalysis
 from orientprobe.config.study import ProbeSettings
 from orientprobe.core.angles import from_plane, to_plane, wrap
 from orientprobe.probing.probe import fit_folds
 from orientprobe.probing.protocol import Protocol
 from orientprobe.probing.ridge import ALPHAS
 from orientprobe.probing.splits import Fold, numbered, photo_folds
+from orientprobe.stages.probe.spec import ProbeAnalysis
 from orientprobe.storage.embeddings import Embeddings, Labels
 from orientprobe.storage.writer import Writer
 
@@ -88,7 +88,7 @@ def _whole_analysis(path: Path) -> Prepared:
 
     def work() -> float:
         with Embeddings(path) as stored:
-            probed = analysis.run(stored, path.parent)
+            probed = analysis.analyse(stored, path.parent)
         return float(probed.errors(probed.main_splits()["photo"]).mean())
 
     return work

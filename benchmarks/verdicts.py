@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from orientprobe.analyses.probe import fit_splits, scores_of
-from orientprobe.analyses.probe_tables import Probed, probe_rows
 from orientprobe.core.angles import to_plane
-from orientprobe.gather import TABLES
 from orientprobe.probing.protocol import Protocol
 from orientprobe.probing.splits import all_folds, numbered
-from orientprobe.report.findings import findings
+from orientprobe.stages.probe.result import Probed
+from orientprobe.stages.probe.run import fit_splits, scores_of
+from orientprobe.stages.probe.tables import probe_rows
 from orientprobe.storage.tables import data_frames
+from orientprobe.study.report import all_findings
+from orientprobe.study.tables import TABLE_COLUMNS
 
 CLAIM = re.compile(r"carry orientation|gets the credit|The probe (beats|loses to)|is worse than guessing")
 WIDTH = 24
@@ -43,11 +44,11 @@ def simulated_findings(
         place = {"model": f"m{number}", "set": "set", "scale": "1"}
         found = probe_rows(place, {"trained": probed("encoder"), "pixels": pixels}, 0, wanted=())
         rows += (row for row in found if row[0] in ("probes", "comparisons"))
-    tables = data_frames(TABLES, rows)
+    tables = data_frames(TABLE_COLUMNS, rows)
     tables = {name: table.astype(object) if table.empty else table for name, table in tables.items()}
     size = {"photos": photos, "groups": photos, "frames": len(angle), "ambiguous_frames": 0}
     tables["sets"] = pd.DataFrame([{"set": "set", "scale": "1", "condition": "fg"} | size])
-    return " ".join(text for _, text in findings(tables))
+    return " ".join(text for _, _, text in all_findings(tables))
 
 
 def suggested_photos(text: str) -> int | None:

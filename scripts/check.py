@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from orientprobe.models.facts import Check
+from orientprobe.checkpoints.facts import Check
 from orientprobe.study.checks import describe_checks, save_checks
 
 if __name__ == "__main__":

@@ -1,19 +1,18 @@
-"""Gathers the results of all jobs into the study's tables, and points the documented names at the current files."""
+"""Writes the study's tables, and points the documented names at the current files."""
 
 from pathlib import Path
 
-from orientprobe.gather import TABLES, study_rows
-from orientprobe.job import run_job
+from orientprobe.core.running import run_job
 from orientprobe.storage.tables import write_tables
-from orientprobe.summary import Summary, point_at
+from orientprobe.study.links import point_at_current_files
+from orientprobe.study.summary import Summary
+from orientprobe.study.tables import TABLE_COLUMNS, study_rows
 
 
 def main(summary: Summary, results: Path) -> None:
-    write_tables(results / "tables", TABLES, study_rows(summary, results))
-    for name, target in summary.links.items():
-        if (results / target).exists():
-            point_at(results / name, results / target)
+    write_tables(results / "tables", TABLE_COLUMNS, study_rows(summary, results))
+    point_at_current_files(summary, results)
 
 
 if __name__ == "__main__":
-    run_job(main, Summary, output="tables")
+    run_job(main, [Summary], output="tables")

@@ -104,14 +104,20 @@ class Workflow:
         assert (done.returncode == 0) == ok, done.stdout[-6000:]
         return done.stdout
 
+    def listed(self, *options, **more):
+        """Each job of a dry run, as its rule and its first output."""
+        jobs = re.findall(r"^(?:local)?rule (\w+):\n((?:    .*\n)*)", self.run("-n", *options, **more), re.MULTILINE)
+        return [(rule, found[1]) for rule, lines in jobs if (found := re.search(r"output: ([^,\n]+)", lines))]
+
     def planned(self, *options, **more):
-        """The jobs that a dry run lists, as "rule source/set/scale", or as the rule alone."""
-        listing = self.run("-n", *options, **more)
-        jobs = re.findall(r"^(?:local)?rule (\w+):\n((?:    .*\n)*)", listing, re.MULTILINE)
-        places = (re.search(r"output: \S*?([^/]+/[^/]+/[\d.]+?)\.\w{20}", lines) for _, lines in jobs)
-        return {f"{rule} {place[1]}" if place else rule for (rule, _), place in zip(jobs, places, strict=True)} - {
-            "all"
-        }
+        """Those with work to do, as "rule source/set/scale", or as the rule alone."""
+        jobs = set()
+        for rule, output in self.listed(*options, **more):
+            if not (place := re.search(r"([^/]+/[^/]+/[\d.]+?)[./][\w.-]*\w{20}", output)):
+                jobs.add(rule)
+            elif not (self.folder / output).exists():
+                jobs.add(f"{rule} {place[1]}")
+        return jobs
 
     def model_files(self):
         """Each finished file that cost a model's time, with what tells it from one made again."""
@@ -130,8 +136,10 @@ class Workflow:
         return subprocess.check_output([*command, *self.command()[3:]], cwd=ROOT, text=True, input=typed)
 
     def forget(self, *patterns):
-        for path in [path for pattern in patterns for path in self.results.glob(pattern)]:
-            path.unlink()
+        """Deletes these files, and what those with a key lead to."""
+        paths = [path for pattern in patterns for path in self.results.glob(pattern)]
+        for path in {*paths, *(path.resolve() for path in paths)}:
+            path.unlink(missing_ok=True)
 
     def table(self, name):
         return read_table(self.results / "tables" / f"{name}.tsv")

@@ -7,11 +7,11 @@ import json
 import tempfile
 from pathlib import Path
 
+from orientprobe.checkpoints.checkpoint import SHIPPED, Checkpoint, view_of
+from orientprobe.checkpoints.facts import Facts
 from orientprobe.config.file import load_study
 from orientprobe.core.files import FileMemo
 from orientprobe.models import inspection, loading
-from orientprobe.models.checkpoint import SHIPPED, Checkpoint, view_of
-from orientprobe.models.facts import Facts
 from orientprobe.stimuli.survey import SetSurvey
 from orientprobe.study.inspection import inspect_checkpoint
 from tests.checkpoints import PAPER, describe

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 import yaml
 
+from orientprobe.checkpoints.checkpoint import SHIPPED
 from orientprobe.core.files import read_json, write_bytes
-from orientprobe.models.checkpoint import SHIPPED
 from orientprobe.storage.adapters import AdapterFacts, adapter_bytes
 from tests.helpers import ROOT, Workflow, many_photos, smooth_features, store
 

@@ -10,14 +10,14 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import orientprobe
+from orientprobe.checkpoints.setup import Setup
 from orientprobe.config.study import ProbeSettings
 from orientprobe.core.angles import on_circle, wrap
-from orientprobe.models.setup import Setup
 from orientprobe.probing.splits import arc_folds, photo_folds, random_fold
 from orientprobe.stimuli.manifest import read_manifest
 from orientprobe.stimuli.recipe import Photo, Picture, Recipe
 from tests.helpers import smooth_features
-from tests.test_questions import question
+from tests.stages.test_questions import question
 
 SEEDS = st.integers(0, 2**32 - 1)
 ANGLES = st.integers(-3600, 7200).map(lambda tenths: tenths / 10)

@@ -3,13 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from orientprobe.core.version import VERSION
+
 if TYPE_CHECKING:
     from orientprobe.answers.parse import parse_angle
     from orientprobe.api.evaluation import evaluate
     from orientprobe.api.probe import fit_probe, load_probe
     from orientprobe.api.study import open_study
 
-__version__ = "0.3.0"
+__version__ = VERSION
 __all__ = ["evaluate", "fit_probe", "load_probe", "open_study", "parse_angle"]
 _HOMES = {
     "evaluate": "api.evaluation",

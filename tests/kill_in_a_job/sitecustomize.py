@@ -18,7 +18,7 @@ def kill():
 
 def rule_of(spec):
     script = Path(sys.argv[0]).stem
-    return spec.read_bytes().partition(b"\n")[0].decode() if script == "analyse" else script
+    return spec.read_bytes().partition(b"\n")[0].decode() if script == "job" else script
 
 
 def watch(event, arguments):

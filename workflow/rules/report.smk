@@ -24,7 +24,7 @@ rule tables:
         results=all_results,
         current=study_marker,
     output:
-        [report(f"results/tables/{name}.tsv", category="Tables") for name in TABLES],
+        [report(f"results/tables/{name}.tsv", category="Tables") for name in TABLE_COLUMNS],
     log:
         "results/logs/tables.log",
     conda:
@@ -33,7 +33,7 @@ rule tables:
     resources:
         **CPU_JOB,
     params:
-        script=script("tables", offline=True),
+        script=script("tables"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"
 
@@ -61,6 +61,6 @@ rule report:
     resources:
         **CPU_JOB,
     params:
-        script=script("report", offline=True),
+        script=script("report"),
     shell:
         "{params.script} 2>&1 | tee {log:q}"

@@ -49,7 +49,7 @@ rule check:
 rule plan:
     """Fetch and check the checkpoints' small files, and print the plan."""
     input:
-        nothing_but_the_study,
+        study_is_planned,
     log:
         "results/logs/plan.log",
     localrule: True
@@ -66,7 +66,7 @@ rule plan:
 rule clean_superseded:
     """What `orientprobe clean` runs."""
     input:
-        nothing_but_the_study,
+        study_is_planned,
     log:
         "results/logs/clean.log",
     localrule: True

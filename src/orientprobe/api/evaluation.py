@@ -9,8 +9,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
-from orientprobe.analyses.probe import fit_splits, scores_of
-from orientprobe.analyses.probe_tables import TABLES, Probed, probe_rows
 from orientprobe.api.inputs import checked_angles, checked_features, checked_labels
 from orientprobe.config.limits import MIN_ANGLES
 from orientprobe.config.study import ProbeSettings
@@ -18,9 +16,12 @@ from orientprobe.core.errors import StudyError
 from orientprobe.core.progress import counted, waiting
 from orientprobe.probing.protocol import splits_for
 from orientprobe.probing.splits import all_folds, numbered
+from orientprobe.stages.probe.result import Probed
+from orientprobe.stages.probe.run import fit_splits, scores_of
+from orientprobe.stages.probe.tables import COLUMNS, probe_rows
 from orientprobe.storage.tables import data_frames
 
-PLACE = {"model": "model", "set": "set", "scale": "1"}
+ONLY_CASE = {"model": "model", "set": "set", "scale": "1"}
 TAP, POOLING = "encoder", "flat"
 OWN_SOURCES = ("trained", "shuffled", "nearest", "chance")
 
@@ -80,8 +81,8 @@ def evaluate(
             scores = {split: scores_of(probes, angle) for split, probes in splits.items()}
             by_tap = {"pixels" if name == "pixels" else TAP: {POOLING: scores}}
             found[name] = Probed(angle=angle, scores=by_tap, made_by={}, **numbering._asdict())
-        columns = {name: TABLES[name] for name in ("probes", "predictions", "comparisons")}
-        return Evaluation(**data_frames(columns, probe_rows(PLACE, found, seed, wanted=columns)))
+        columns = {name: COLUMNS[name] for name in ("probes", "predictions", "comparisons")}
+        return Evaluation(**data_frames(columns, probe_rows(ONLY_CASE, found, seed, wanted=columns)))
 
 
 def _settings(given: Mapping[str, Any]) -> ProbeSettings:

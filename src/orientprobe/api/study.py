@@ -12,15 +12,16 @@ from matplotlib.figure import Figure
 
 from orientprobe.config.taps import main_pooling
 from orientprobe.core.errors import StudyError, suggestion
-from orientprobe.gather import TABLES
-from orientprobe.job import load_spec
+from orientprobe.jobs.place import Place, Role
 from orientprobe.report.contents import Contents
-from orientprobe.report.figures import Wanted, drawn, wanted_figures
-from orientprobe.report.findings import findings
-from orientprobe.specs import Place, Role
+from orientprobe.report.figures import drawn
+from orientprobe.report.parts import Wanted
 from orientprobe.storage.embeddings import Embeddings
 from orientprobe.storage.tables import read_table
-from orientprobe.summary import Summary
+from orientprobe.study.migrations import load_any_spec
+from orientprobe.study.report import all_figures, all_findings, contents_of
+from orientprobe.study.summary import Summary
+from orientprobe.study.tables import TABLE_COLUMNS
 
 
 class FrameFeatures(NamedTuple):
@@ -36,17 +37,20 @@ class _Tables(Mapping[str, pd.DataFrame]):
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.names = [
+            name for name in TABLE_COLUMNS if (folder / f"{name}.tsv").exists()
+        ]  # an earlier release had fewer
 
     def __getitem__(self, name: str) -> pd.DataFrame:
-        if name not in TABLES:
-            raise KeyError(f"There is no table '{name}'. {suggestion(name, TABLES)}")
+        if name not in self.names:
+            raise KeyError(f"There is no table '{name}'. {suggestion(name, self.names)}")
         return read_table(self.folder / f"{name}.tsv")
 
     def __iter__(self) -> Iterator[str]:
-        return iter(TABLES)
+        return iter(self.names)
 
     def __len__(self) -> int:
-        return len(TABLES)
+        return len(self.names)
 
     def __repr__(self) -> str:
         return f"Tables({', '.join(self)})"
@@ -96,16 +100,16 @@ class FinishedStudy:
 
     @cached_property
     def _contents(self) -> Contents:
-        return Contents.of(self._summary, self.results)
+        return contents_of(self._summary, self.results)
 
     @cached_property
     def _figures(self) -> dict[str, Wanted]:
-        return {f"{each.section}/{each.name}": each for each in wanted_figures(self._contents)}
+        return {f"{each.section}/{each.name}": each for each in all_figures(self._contents)}
 
     @property
     def findings(self) -> list[str]:
         """The report's sentences, strongest evidence first."""
-        return [text for _, text in findings(self._contents.tables)]
+        return [finding.text for finding in all_findings(self._contents.tables)]
 
     @property
     def figures(self) -> list[str]:
@@ -123,6 +127,8 @@ def open_study(folder: Path | str = ".") -> FinishedStudy:
     folder = Path(folder).expanduser().absolute()
     results = folder / "results" if (folder / "results").is_dir() else folder
     marker = next(results.glob("work/current/*"), None)
-    if not marker or not all((results / "tables" / f"{name}.tsv").exists() for name in TABLES):
+    if not marker or not any(results.glob("tables/*.tsv")):
         raise StudyError(f"{folder} holds no finished study. Run 'snakemake' there, or name the study's folder.")
-    return FinishedStudy(results, load_spec(results, marker.name, {Summary.rule: Summary}))
+    summary = load_any_spec(results, marker.name)
+    assert isinstance(summary, Summary)
+    return FinishedStudy(results, summary)

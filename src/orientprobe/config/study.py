@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -35,6 +35,7 @@ def _known_pooling(name: str) -> str:
 
 
 RepairKind = Literal["llm", "projector", "layout"]
+REPAIR_KINDS: tuple[RepairKind, ...] = get_args(RepairKind)
 
 
 class Model(Settings):

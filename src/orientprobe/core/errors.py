@@ -1,6 +1,7 @@
 """The one kind of error that users see without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -12,6 +13,15 @@ class StudyError(ValueError):
 class NewerFormatError(StudyError):
     def __init__(self, path: Path) -> None:
         super().__init__(f"{path} was written by a newer orientprobe. Upgrade to read it.")
+
+
+@contextmanager
+def under_key(key: str) -> Iterator[None]:
+    """Starts the message of any StudyError with the config's key that it is about."""
+    try:
+        yield
+    except StudyError as error:
+        raise StudyError(f"{key}: {str(error).removeprefix(f'{key}: ')}") from None
 
 
 def changed_file(path: str | Path) -> StudyError:

@@ -84,6 +84,26 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value))
 
 
+def leads_to(link: Path, target: Path) -> bool:
+    return link.is_symlink() and link.readlink() == _from_beside(link, target)
+
+
+def make_link(link: Path, target: Path) -> None:
+    """A relative one, so that the study's folder can move."""
+    if not leads_to(link, target):
+        with atomic(link) as partial:
+            partial.symlink_to(_from_beside(link, target))
+
+
+def _from_beside(link: Path, target: Path) -> Path:
+    # From where the folders really are, since a user may keep some on another disk.
+    return Path(os.path.relpath(target.parent.resolve() / target.name, link.parent.resolve()))
+
+
+def is_real_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
 def read_json(path: Path | str) -> Any:
     try:
         return json.loads(Path(path).read_bytes())

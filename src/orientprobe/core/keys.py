@@ -1,7 +1,7 @@
 """Keys: short names for all that a file was made from."""
 
 from functools import cached_property
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -16,7 +16,7 @@ Unkeyed = Annotated[Value, _NOT_IN_KEY]
 class Keyed(BaseModel):
     """Defaults are left out of the key, so that a new field with a default changes no key.
 
-    Never change a default, then. tests/test_keys.py pins the keys.
+    Never change a default, then. tests/core/test_keys.py pins the keys.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -31,6 +31,10 @@ class Keyed(BaseModel):
     def but(self, **changes: Any) -> Any:
         """Like `model_copy`, which would carry the cached key over."""
         return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+
+    def with_unkeyed(self, **changes: Any) -> Self:
+        """For fields that are `Unkeyed`, so that the key need not be worked out again."""
+        return self.model_copy(update=changes)
 
 
 def _essentials(model: BaseModel) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Loading and running models. Planning imports only checkpoint, facts, hub, named_adapter, setup and weights."""
+"""Loading and running models. Only this package and the stages' run.py import torch."""
 
 import gc
 import logging

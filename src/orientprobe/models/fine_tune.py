@@ -7,9 +7,9 @@ from typing import Any
 import torch
 import transformers
 
+from orientprobe.checkpoints.weights import ADAPTER_WEIGHTS, open_weights
 from orientprobe.core.errors import StudyError
 from orientprobe.models.families import Family
-from orientprobe.models.weights import ADAPTER_WEIGHTS, open_weights
 
 
 def merged_weights(

@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import nn
 
+from orientprobe.checkpoints.facts import Architecture, Shapes, View
+from orientprobe.checkpoints.setup import Setup
 from orientprobe.core.errors import StudyError
-from orientprobe.models.facts import Architecture, Shapes, View
 from orientprobe.models.families import Family
 from orientprobe.models.families.general import blocks_of
 from orientprobe.models.geometry import token_positions
 from orientprobe.models.loading import empty_model, load_model, load_processor, vision_names
 from orientprobe.models.runner import Runner, chat_text
-from orientprobe.models.setup import Setup
 from orientprobe.models.taps import Tap, resolve_taps
 
 VISION_PLACES = ("tower", "after_tower")

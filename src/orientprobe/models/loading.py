@@ -13,11 +13,11 @@ from transformers import (
     logging,
 )
 
+from orientprobe.checkpoints.weights import open_weights, vision_part, weight_files
 from orientprobe.core.errors import StudyError
 from orientprobe.models.device import GpuFull, if_it_fits
 from orientprobe.models.families import Family, family_of
 from orientprobe.models.fine_tune import merged_weights
-from orientprobe.models.weights import open_weights, vision_part, weight_files
 
 QUANTISED_BYTES = {"4bit": 0.6, "8bit": 1.1}  # a weight, with its share of the scales
 WORKING_SHARE = 0.15  # of a card, left free for a batch

@@ -12,6 +12,7 @@ import torch
 from jinja2 import TemplateError
 from torch import nn
 
+from orientprobe.checkpoints.setup import LocalFile, Setup
 from orientprobe.core.errors import StudyError, changed_file, suggestion
 from orientprobe.core.files import file_digest, file_stamp
 from orientprobe.models.adapters import TokenResidual, load_adapter
@@ -19,7 +20,6 @@ from orientprobe.models.device import device_name, native_dtype, open_device
 from orientprobe.models.families import Family
 from orientprobe.models.geometry import prompt_positions
 from orientprobe.models.loading import load_model, load_processor, read_family, untrained_model
-from orientprobe.models.setup import LocalFile, Setup
 from orientprobe.models.taps import Tap
 from orientprobe.models.tiles import TileCache
 from orientprobe.models.tokens import pack_tokens, unpack_tokens

@@ -1,6 +1,7 @@
 """Intervals for a mean error, and verdicts on a paired difference. docs/method.md says how they are calibrated."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -94,3 +95,14 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     corrected = np.empty(len(order))
     corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return corrected
+
+
+def corrected_tests(differences: Sequence[Estimate], more_is_better: bool = False) -> list[dict[str, Any]]:
+    """The tables' columns for each of a family of paired differences, with verdicts that go by Holm's p-values."""
+    p_values, found = np.array([each.p_value for each in differences]), []
+    for each, p, corrected in zip(differences, p_values, holm(p_values), strict=True):
+        verdict = (each._replace(mean=-each.mean) if more_is_better else each).verdict
+        interval = {"difference": each.mean, "ci_low": each.low, "ci_high": each.high, "units": each.units}
+        tested = {"p": p, "p_holm": corrected, "verdict": "indistinguishable" if corrected >= LEVEL else verdict}
+        found.append(interval | tested)
+    return found

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from orientprobe.config.limits import MANY_PHOTOS
-from orientprobe.config.sets import SubstitutionSettings
 from orientprobe.config.study import ProbeSettings
-from orientprobe.core.angles import covered_arc, on_circle, wrap
+from orientprobe.core.angles import covered_arc, on_circle
 from orientprobe.core.errors import StudyError
 from orientprobe.probing.protocol import Protocol
 
@@ -151,23 +150,3 @@ def numbered(photo: np.ndarray, groups: Mapping[str, str]) -> Numbering:
 
 def unseen_rows(trained_angles: np.ndarray, angles: np.ndarray) -> np.ndarray:
     return np.flatnonzero(~np.isin(on_circle(angles), on_circle(trained_angles)))
-
-
-def substitution_frames(
-    angle: np.ndarray, photo: np.ndarray, test: np.ndarray, asked: SubstitutionSettings
-) -> tuple[int, list[int]]:
-    """The anchor's row and the targets', all of one photo. By default, its first training frame and six tested."""
-    rows = np.flatnonzero(photo == photo[test[0]])
-    rows = rows[np.unique(angle[rows], return_index=True)[1]]
-
-    def nearest(wanted: float) -> int:
-        distance = np.abs(wrap(angle[rows] - wanted))
-        if distance.min() > np.median(np.diff(angle[rows])):
-            raise StudyError(f"no frame lies near {wanted:g}°. Choose an angle that the set covers.")
-        return int(rows[distance.argmin()])
-
-    tested = np.intersect1d(rows, test)
-    anchor = int(np.setdiff1d(rows, test)[0]) if asked.anchor is None else nearest(asked.anchor)
-    spread = tested[np.linspace(0, len(tested) - 1, 6).round().astype(int)].tolist()
-    targets = [nearest(wanted) for wanted in asked.targets] if asked.targets else spread
-    return anchor, [row for row in dict.fromkeys(targets) if abs(wrap(angle[row] - angle[anchor])) > 1e-6]

@@ -1,1 +1,1 @@
-"""Tables in, figures and a page out."""
+"""The page, and the styles and helpers that stages draw with."""

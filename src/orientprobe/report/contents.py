@@ -1,75 +1,67 @@
 """What a report is made from, with models and sets under their display names."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from orientprobe.config.study import Study
-from orientprobe.gather import TABLES
-from orientprobe.report.rows import Tables, main_rows
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.storage.tables import read_table
-from orientprobe.summary import Summary
 
 MODEL_COLUMNS, SET_COLUMNS = ("model", "other_model"), ("set", "train", "test")
-MOST_POINTS = 4000  # of one probe's predictions in a figure
-NOT_SHOWN = ("choice_frames", "harm_answers")
+
+
+class ShownTables(Mapping[str, pd.DataFrame]):
+    """Each is read when it is first asked for, since some are large and never shown."""
+
+    def __init__(self, folder: Path, columns: Mapping[str, str], config: Study) -> None:
+        self.folder, self.columns, self.config = folder, columns, config
+        self._read: dict[str, pd.DataFrame] = {}
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._read:
+            # An earlier release's results can lack a table or a column.
+            columns, path = self.columns[name].split(), self.folder / f"{name}.tsv"
+            table = read_table(path) if path.exists() else pd.DataFrame(columns=columns)
+            self._read[name] = with_display_names(table.reindex(columns=columns), self.config)
+        return self._read[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def in_chunks(self, name: str, columns: list[str]) -> Iterator[pd.DataFrame]:
+        for chunk in read_table(self.folder / f"{name}.tsv", chunksize=200_000, usecols=columns):
+            yield with_display_names(chunk, self.config)
 
 
 @dataclass(frozen=True)
 class Contents:
     config: Study
-    tables: Tables
+    tables: ShownTables
     recipes: Mapping[tuple[str, str], Recipe]  # by the set's display name and the scale
     notes: Sequence[str]
 
-    @classmethod
-    def of(cls, summary: Summary, results: Path) -> "Contents":
-        config = summary.config
-        tables = read_tables(results / "tables", set(TABLES) - set(NOT_SHOWN))
-        sets = [(case.set, case.scale) for case in summary.cases if not case.model]
-        recipes = {(_shown(config.sets)[name], scale): summary.recipe(results, name, scale) for name, scale in sets}
-        shown = {name: with_display_names(table, config) for name, table in tables.items()}
-        return cls(config, shown, recipes, summary.notes)
-
     def model_in_paths(self, shown: str) -> str:
-        return next((name for name, each in _shown(self.config.models).items() if each == shown), shown)
+        return next((name for name, each in display_names(self.config.models).items() if each == shown), shown)
 
     def set_in_paths(self, shown: str) -> str:
-        return next(name for name, each in _shown(self.config.sets).items() if each == shown)
+        return next(name for name, each in display_names(self.config.sets).items() if each == shown)
 
 
-def _shown(entries: Mapping) -> dict[str, str]:
+def display_names(entries: Mapping) -> dict[str, str]:
     return {name: entry.display_name or name for name, entry in entries.items()}
 
 
 def with_display_names(table: pd.DataFrame, config: Study) -> pd.DataFrame:
-    names = dict.fromkeys(MODEL_COLUMNS, _shown(config.models)) | dict.fromkeys(SET_COLUMNS, _shown(config.sets))
-    if "train" not in table:  # a trace's `test` is no set
+    names = dict.fromkeys(MODEL_COLUMNS, display_names(config.models)) | dict.fromkeys(
+        SET_COLUMNS, display_names(config.sets)
+    )
+    if "train" not in table:  # then a `test` is no set
         del names["test"]
     changed = {column: shown for column, shown in names.items() if column in table and list(shown) != [*shown.values()]}
     return table.assign(**{column: table[column].map(shown).fillna(table[column]) for column, shown in changed.items()})
-
-
-def read_tables(folder: Path, names: Iterable[str]) -> Tables:
-    # An earlier release's tables can lack a column.
-    tables = {
-        name: read_table(folder / f"{name}.tsv").reindex(columns=TABLES[name].split())
-        for name in names
-        if name != "predictions"
-    }
-    return tables | {"predictions": _shown_predictions(folder / "predictions.tsv", tables["probes"])}
-
-
-def _shown_predictions(path: Path, probes: pd.DataFrame) -> pd.DataFrame:
-    """Of many millions, only the main trained probes', and of a large set only some."""
-    keys = ["model", "set", "scale", "tap", "pooling", "source", "split"]
-    shown = main_rows(probes).query("source == 'trained' and split in ('photo', 'random')")[[*keys, "n_test"]]
-    parts, random = [], np.random.default_rng(0)
-    for chunk in read_table(path, chunksize=200_000, usecols=[*keys, "angle", "error"]):
-        rows = chunk[chunk.source == "trained"].merge(shown, on=keys)
-        parts.append(rows[random.random(len(rows)) < MOST_POINTS / rows.n_test])
-    return pd.concat(parts)

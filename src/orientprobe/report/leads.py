@@ -13,12 +13,9 @@ from scipy.special import ndtri, stdtrit
 
 from orientprobe.probing.bootstrap import FEWEST_UNITS, LEVEL, t_quantile
 
+MARGIN = 0.1  # of the error of guessing, or of a whole effect. A smaller lead is not worth more photos
 POWER = 0.8  # how often a study of the suggested size would tell
 MOST_TIMES = 1000
-
-
-def signed(value: float) -> str:
-    return f"{value:z.2f}".replace("-", "−")
 
 
 @dataclass(frozen=True)

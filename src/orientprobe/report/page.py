@@ -10,16 +10,16 @@ import pandas as pd
 import yaml
 from jinja2 import Environment, PackageLoader
 
-import orientprobe
+from orientprobe.core.version import VERSION
 from orientprobe.report.contents import MODEL_COLUMNS, SET_COLUMNS, Contents
 from orientprobe.report.figures import Drawn
-from orientprobe.report.findings import findings, opening
-from orientprobe.report.main_tables import NAMES, main_tables
+from orientprobe.report.main_tables import NAMES, shown_table
+from orientprobe.report.parts import Finding, MainTable, Section
 from orientprobe.report.rows import short_tap
-from orientprobe.report.sections import sections
 from orientprobe.stimuli.samples import SAMPLES
 
 LIBRARIES = ("numpy", "scipy", "h5py", "pillow", "pandas", "matplotlib")
+OPENING_LETTERS = 420  # the opening stops at the first finding that passes this
 MOST_ROWS = 2000  # of a table on the page; its TSV has them all
 
 
@@ -61,10 +61,27 @@ def _is_text(column: pd.Series) -> bool:
     return column.name in NAMES or not is_numbers
 
 
-def render_page(contents: Contents, figures: Sequence[Drawn]) -> str:
+def opening(found: Iterable[Finding]) -> list[Finding]:
+    """The first few, which the page and the terminal start with."""
+    first: list[Finding] = []
+    for each in found:
+        if sum(len(finding.text) for finding in first) >= OPENING_LETTERS:
+            break
+        first.append(each)
+    return first
+
+
+def render_page(
+    contents: Contents,
+    findings: Sequence[Finding],
+    main_table: MainTable,
+    sections: Iterable[Section],
+    figures: Sequence[Drawn],
+) -> str:
+    """The first figure opens it."""
     tables, config = contents.tables, contents.config.model_dump(mode="json")
-    menus, shown, absent, found = _Filter(tables["probes"]), [], [], list(findings(tables))
-    for section in sections(tables, contents.config):
+    menus, shown, absent = _Filter(tables["probes"]), [], []
+    for section in sections:
         filled = [menus.table(table) for table in section.tables if len(table)]
         own = [figure for figure in figures if figure.section == section.key]
         if filled or own:
@@ -74,10 +91,10 @@ def render_page(contents: Contents, figures: Sequence[Drawn]) -> str:
     used = sorted(set(re.findall(r"sample:(\w+)", str(config["sets"]))) & SAMPLES.keys())
     environment = Environment(loader=PackageLoader("orientprobe.report", "."), autoescape=True, trim_blocks=True)
     return environment.get_template("page.html").render(
-        opening=(first := opening(found)),
-        further=found[len(first) :],
+        opening=(first := opening(findings)),
+        further=findings[len(first) :],
         overview=figures[0],
-        main_table=menus.table(next(main_tables(tables))[1]),
+        main_table=menus.table(shown_table(main_table.rows)),
         missing=menus.table(tables["missing"]),
         models=menus.models,
         sets=menus.sets,
@@ -88,7 +105,7 @@ def render_page(contents: Contents, figures: Sequence[Drawn]) -> str:
         provenance=menus.table(tables["provenance"].drop(columns=["set", "scale"]).drop_duplicates()),
         config=config,
         config_text=yaml.safe_dump(config, allow_unicode=True, default_flow_style=None, width=100),
-        versions={"orientprobe": orientprobe.__version__, "python": platform.python_version()}
+        versions={"orientprobe": VERSION, "python": platform.python_version()}
         | {name: version(name) for name in LIBRARIES},
         credits={name: SAMPLES[name][2] for name in used},
     )

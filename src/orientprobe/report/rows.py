@@ -72,6 +72,10 @@ def tap_label(model: str, tap: str) -> str:
     return model if tap == "encoder" else f"{model}, {short_tap(tap)}"
 
 
+def unless_encoder(tap: str) -> str:
+    return "" if tap == "encoder" else tap
+
+
 def short_tap(tap: str) -> str:
     return ".".join(tap.split(".")[-2:])
 
@@ -80,14 +84,8 @@ def set_label(name: str, scale: str) -> str:
     return name if float(scale) == 1 else f"{name}, scale {scale}"
 
 
-def main_choices(choices: pd.DataFrame) -> pd.DataFrame:
-    """Of one model on one set, without the sweep of taps and poolings."""
-    if (probes := where(choices, reader="probe")).empty:
-        return choices
-    tap = main_taps(set(probes.tap))[0]
-    pooling = main_pooling(where(probes, tap=tap).pooling)
-    return choices[~choices.reader.isin(["probe", "untrained"]) | (choices.tap == tap) & (choices.pooling == pooling)]
-
-
 def set_size(tables: Tables, name: str, column: str = "photos") -> int:
     return int(where(tables["sets"], set=name)[column].iloc[0])
+
+
+SPLIT_TITLES = {"photo": "Held-out photos", "random": "The paper's split"}

@@ -26,6 +26,7 @@ SOURCES: dict[str, dict[str, Any]] = {
 CHANCE = {"color": "black", "linestyle": ":", "linewidth": 1, "label": "chance"}
 GUIDE = {"color": "#999999", "linewidth": 0.8, "zorder": 0}
 ERROR = "mean error (°)"
+CONTROL_COLOUR = "#777777"
 SMALLEST_ERROR = 0.01  # a log axis cannot show zero
 COLUMN = 3.4  # inches, like all lengths here
 LETTER, LINE = 0.052, 0.12
@@ -151,3 +152,14 @@ def plot_scores(axes: Any, scores: pd.DataFrame, x: str, chance: bool = True) ->
         axes.plot(line[x], line.chance.clip(SMALLEST_ERROR), **CHANCE)
     axes.set_ylabel(ERROR)
     log_axis(axes, "y")
+
+
+def depth_ticks(depths: Sequence[tuple[int, int]], start: int = 0, most: int = 12) -> dict[int, str]:
+    names = [("vision {}", "encoder", "projector", "layer {}")[part].format(number) for part, number in depths]
+    return dict(list(enumerate(names, start))[:: 1 + (len(depths) - 1) // most])
+
+
+def plot_with_band(panel: Any, x: Any, rows: pd.DataFrame, column: str, **style: Any) -> None:
+    panel.plot(x, rows[column], **style)
+    low, high = rows[f"{column}_low"].astype(float), rows[f"{column}_high"].astype(float)
+    panel.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)

@@ -15,7 +15,7 @@ Size = tuple[int, int]
 Renderer = Callable[[float], Image.Image]
 OPAQUE_FRACTION = 0.8  # of a patch's radius
 KEPT_PIXELS = 40_000_000
-MARGIN = 6  # pixels that two passes of a smooth filter can reach
+RIM = 6  # pixels that two passes of a smooth filter can reach
 
 
 def renderer(recipe: Recipe, photo: Photo) -> Renderer:
@@ -50,7 +50,7 @@ def _turner(picture: Image.Image, size: Size, recipe: Recipe) -> Renderer:
 def _room_to_turn(size: Size) -> Size:
     """Holds `size` at any angle, and shares its pixel grid, so that angle 0 resamples nothing."""
     diagonal = math.hypot(*size)
-    width, height = (side + 2 * (math.ceil((diagonal - side) / 2) + MARGIN) for side in size)
+    width, height = (side + 2 * (math.ceil((diagonal - side) / 2) + RIM) for side in size)
     return width, height
 
 
@@ -105,7 +105,7 @@ def _cut_out(placed: CutOut, photo: Photo, frame: Size) -> Image.Image:
     width, height = (max(1, round(side * zoom)) for side in picture.size)
     picture = picture.resize((width, height), Image.Resampling.LANCZOS)
     # A clear rim, so that the filter smooths the outline too.
-    return picture.crop((-MARGIN, -MARGIN, width + MARGIN, height + MARGIN))
+    return picture.crop((-RIM, -RIM, width + RIM, height + RIM))
 
 
 def _mask(file: Picture | str, size: Size) -> Image.Image:
@@ -141,7 +141,7 @@ def _whole_cut_out(file: Picture, side: int) -> Image.Image:
     zoom = side / math.hypot(*picture.size)
     # Of the square's parity, so that the two share their centre.
     width, height = (max(2 - side % 2, side - 2 * round((side - length * zoom) / 2)) for length in picture.size)
-    across, down = (side - width) // 2 + MARGIN, (side - height) // 2 + MARGIN
+    across, down = (side - width) // 2 + RIM, (side - height) // 2 + RIM
     return picture.resize((width, height), Image.Resampling.LANCZOS).crop(
         (-across, -down, width + across, height + down)
     )
@@ -153,7 +153,7 @@ def _blended(recipe: Recipe, photo: Photo, size: Size) -> Renderer:
     if photo.cut_out:
         foreground = _whole_cut_out(photo.files[0], side)
     else:
-        foreground = _reflect(cover(read_photo(photo.files[0]), (side, side)), (side + 2 * MARGIN,) * 2)
+        foreground = _reflect(cover(read_photo(photo.files[0]), (side, side)), (side + 2 * RIM,) * 2)
     # Odd where the frame is odd, so that the patch and the frame share their centre.
     box = (side + (size[0] - side) % 2, side + (size[1] - side) % 2)
     x, y = (np.arange(length) + 0.5 - length / 2 for length in box)

@@ -24,4 +24,6 @@ def shards(recipe: Recipe) -> list[Recipe]:
 
 def joined(parts: list[Recipe]) -> Recipe:
     """The whole set, with its photos in the order of the joined file."""
+    if len(parts) == 1:
+        return parts[0]
     return parts[0].but(photos=[photo for part in parts for photo in part.photos])

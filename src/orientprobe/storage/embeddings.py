@@ -63,20 +63,11 @@ def read_attributes(path: Path) -> dict[str, Any]:
     return attributes
 
 
-def made_otherwise(path: Path) -> StudyError:
-    return StudyError(
-        f"{path} was made from other pictures, weights or settings than its name says. "
-        "Restore the right file, or delete it and run again."
-    )
-
-
 class Embeddings:
-    """A finished file, open for reading. If `stamps` are given, its `settings` must be one of them."""
+    """A finished file, open for reading."""
 
-    def __init__(self, path: Path, stamps: Sequence[str] = ()) -> None:
+    def __init__(self, path: Path) -> None:
         self.attributes = read_attributes(path)
-        if stamps and self.attributes.get("settings") not in stamps:
-            raise made_otherwise(path)
         try:
             self.file = h5py.File(path, "r", **OPEN_OPTIONS)
             columns = {field.name: self.file[field.name] for field in fields(Labels)}

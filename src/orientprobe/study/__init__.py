@@ -1,1 +1,1 @@
-"""From a config to the specs of its jobs. Only the process that runs Snakemake imports this."""
+"""A whole study: its survey, the loops over the stages, and the upkeep of its results."""

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from orientprobe.checkpoints.facts import Check
 from orientprobe.core.files import read_json, write_json
-from orientprobe.models.facts import Check
 from orientprobe.study.plan_table import size
 
 HEADERS = ("model", "device", "dtype", "peak memory", "frames/s", "prompt tokens/s", "s/token", "off its own pass")

@@ -2,63 +2,56 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from orientprobe.core.errors import StudyError
-from orientprobe.core.files import partials
-from orientprobe.job import load_spec, spec_path
-from orientprobe.model_specs import ModelSpec
-from orientprobe.specs import Spec
+from orientprobe.core.files import is_real_file, partials
+from orientprobe.core.specs import Spec, key_in, spec_path
+from orientprobe.study.migrations import earlier_stamps, load_any_spec, saved_specs
 from orientprobe.study.plan_table import size
-from orientprobe.study.released import released_keys
-from orientprobe.study.upkeep import stamp_of
-from orientprobe.summary import Summary
+from orientprobe.study.summary import Summary
+from orientprobe.study.upkeep import has_stamp, stamp_of
 
 QUIET_SECONDS = 3600  # after which no job is taken to be writing a partial file
 
 
 class Superseded(NamedTuple):
-    files: list[Path]  # of one job
+    """What is left of one job."""
+
+    output: Path
+    files: list[Path]
+    bytes: int
     is_model_work: bool
 
-    @property
-    def bytes(self) -> int:
-        return sum(path.stat().st_size for path in self.files)
 
-
-def superseded(summary: Summary, results: Path, kinds: Mapping[str, type[Spec]]) -> Iterator[Superseded]:
+def superseded(summary: Summary, results: Path) -> Iterator[Superseded]:
     """A file counts as ours only if a saved spec names it. The last run's stay, since `summary` may be a slip."""
-    last_runs = [load_spec(results, marker.name, {Summary.rule: Summary}) for marker in results.glob("work/current/*")]
-    kept = {results / path for each in (summary, *last_runs) for path in (each.path, *each.files)}
-    kept = {path.resolve() for path in kept}
-    for saved in sorted(results.glob("work/specs/*")):
-        try:
-            spec = load_spec(results, saved.name, kinds)
-        except (KeyError, UnicodeError, ValidationError):  # the user's, or another release's
+    last_runs = [load_any_spec(results, marker.name) for marker in results.glob("work/current/*")]
+    summaries = [each for each in (summary, *last_runs) if isinstance(each, Summary)]
+    kept = {results / path for each in summaries for path in (each.path, *each.files)}
+    kept_contents, stamps = {path.resolve() for path in kept}, earlier_stamps(results)
+    logs = {key_in(path.name): path for path in results.glob("logs/*/**/*.log")}
+    for spec in saved_specs(results):
+        if (output := results / spec.path) in kept:
             continue
-        path = results / spec.path
-        if (
-            path.resolve() in kept
-            or spec.key != saved.name
-            or spec.rule == "download"
-            or not _is_as_written(spec, path, results)
-        ):
+        stored = results / spec.store_path if spec.store_key else output.resolve()
+        contents = [path for path in dict.fromkeys([stored, output]) if is_real_file(path)]
+        if not all(_is_as_written(spec, path, stamps) for path in contents):
             continue
-        abandoned = [each for each in partials(path) if time.time() - each.stat().st_mtime > QUIET_SECONDS]
-        outputs = [*([path] if path.exists() else []), *abandoned]
-        yield Superseded([*outputs, spec_path(results, spec.key)], isinstance(spec, ModelSpec) and bool(outputs))
+        contents += (path for path in partials(stored) if time.time() - path.stat().st_mtime > QUIET_SECONDS)
+        unused = [path for path in contents if path.resolve() not in kept_contents]
+        records = [output] if output.is_symlink() else []
+        records += [*filter(None, [logs.get(spec.key)]), spec_path(results, spec.key)]
+        total = sum(path.stat().st_size for path in unused)
+        yield Superseded(output, [*unused, *records], total, spec.is_model_work and bool(unused))
 
 
-def _is_as_written(spec: Spec, path: Path, results: Path) -> bool:
-    if not (path.exists() and (isinstance(spec, ModelSpec) or path.suffix == ".h5")):
-        return True
-    with suppress(StudyError):
-        return stamp_of(path) in (spec.key, released_keys(results).get(spec.key))
-    return False
+def _is_as_written(spec: Spec, path: Path, stamps: Mapping[str, str]) -> bool:
+    try:
+        return not has_stamp(spec) or stamp_of(path) in (spec.store_key, spec.key, stamps.get(path.stem))
+    except StudyError:
+        return False
 
 
 def clean(found: list[Superseded], mode: str) -> None:
@@ -68,13 +61,13 @@ def clean(found: list[Superseded], mode: str) -> None:
     print(f"{'Would delete' if mode == 'list' else 'Deleting'} {_amount(cheap)} that cost no model's time.")
     if costly:
         print(f"\nThese took a model's time, and neither this config nor the last run uses them, {_amount(costly)}:")
-        print("\n".join(f"  {each.files[0]}" for each in costly))
+        print("\n".join(f"  {each.output}" for each in costly))
     if mode == "list":
         return
     agreed = bool(costly) and (mode == "yes" or _asked("Delete these too? [y/N] "))
     for each in found if agreed else cheap:
         for path in each.files:
-            path.unlink()
+            path.unlink(missing_ok=True)
     if costly:
         print("Deleted them." if agreed else "Kept them. 'orientprobe clean --yes' deletes them without asking.")
 

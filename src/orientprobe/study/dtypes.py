@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from orientprobe.config.study import Study
 from orientprobe.core.errors import StudyError
@@ -11,27 +12,37 @@ from orientprobe.core.files import read_json, write_json
 from orientprobe.storage.embeddings import read_attributes
 
 AUTOMATIC = ("bfloat16", "float32")
+LAST_NAMES = "_last_names"  # among the pins: what each checkpoint's model was called
 
 
 def _pins_path(results: Path) -> Path:
     return results / "checkpoints" / "dtypes.json"
 
 
+def _pins(results: Path) -> dict[str, Any]:
+    return read_json(_pins_path(results)) if _pins_path(results).exists() else {}
+
+
 def resolve_dtypes(config: Study, results: Path, native: str) -> dict[str, str]:
-    """A model that is new to the study takes the others' dtype, and the first takes the machine's `native` one."""
-    pins = read_json(_pins_path(results)) if _pins_path(results).exists() else {}
-    automatic = [name for name, model in config.models.items() if model.dtype == "auto"]
-    fixed = {name: pins.get(name) or _stored_dtype(name, results) for name in automatic if _has_results(name, results)}
-    default = _commonest([dtype for dtype in fixed.values() if dtype]) or native
-    return {
-        name: fixed.get(name) or default if name in automatic else model.dtype for name, model in config.models.items()
-    }
+    """A renamed model keeps its dtype, a new one takes the others', and the first takes the machine's `native` one."""
+    pins = _pins(results)
+    last_names = pins.pop(LAST_NAMES, {})
+    automatic = {name: model for name, model in config.models.items() if model.dtype == "auto"}
+    names = (name for name in {*pins, *automatic} if _has_results(name, results))
+    fixed = {name: dtype for name in names if (dtype := pins.get(name) or _stored_dtype(name, results))}
+    usual = _commonest([fixed[name] for name in automatic if name in fixed]) or _commonest(list(fixed.values()))
+    dtypes: dict[str, str] = {name: model.dtype for name, model in config.models.items()}
+    for name, model in automatic.items():
+        known_as = name if name in fixed else last_names.get(model.checkpoint)
+        dtypes[name] = fixed.get(known_as, usual or native)
+    return dtypes
 
 
 def pin_dtypes(config: Study, results: Path, dtypes: Mapping[str, str]) -> None:
-    pins = read_json(_pins_path(results)) if _pins_path(results).exists() else {}
-    wanted = pins | {name: dtypes[name] for name, model in config.models.items() if model.dtype == "auto"}
-    if wanted != pins:
+    pins = _pins(results)
+    automatic = {name: model for name, model in config.models.items() if model.dtype == "auto"}
+    last_names = pins.get(LAST_NAMES, {}) | {model.checkpoint: name for name, model in automatic.items()}
+    if (wanted := pins | {name: dtypes[name] for name in automatic} | {LAST_NAMES: last_names}) != pins:
         write_json(_pins_path(results), wanted)
 
 

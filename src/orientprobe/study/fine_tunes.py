@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from orientprobe.checkpoints.checkpoint import local_files
+from orientprobe.checkpoints.setup import FineTune
+from orientprobe.checkpoints.weights import ADAPTER_CONFIG, ADAPTER_WEIGHTS, entry_file, missing_weights
 from orientprobe.config.study import Model
 from orientprobe.core.errors import StudyError
 from orientprobe.core.files import FileMemo, fingerprint, read_json
-from orientprobe.models.checkpoint import local_files
-from orientprobe.models.setup import FineTune
-from orientprobe.models.weights import ADAPTER_CONFIG, ADAPTER_WEIGHTS, entry_file, missing_weights
 from orientprobe.stimuli.collection import locate
 
 UNMERGEABLE = re.compile("PROMPT|PREFIX|P_TUNING|CPT")

@@ -6,14 +6,14 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+from orientprobe.checkpoints import weights
+from orientprobe.checkpoints.checkpoint import SHIPPED, Checkpoint
+from orientprobe.checkpoints.facts import Facts, View
+from orientprobe.checkpoints.weights import SINGLE
 from orientprobe.core.errors import StudyError
 from orientprobe.core.files import read_json, write_json
 from orientprobe.core.progress import counted
-from orientprobe.job import leave
-from orientprobe.models import weights
-from orientprobe.models.checkpoint import SHIPPED, Checkpoint
-from orientprobe.models.facts import Facts, View
-from orientprobe.models.weights import SINGLE
+from orientprobe.core.running import leave
 
 
 def complete_facts(wanted: Sequence[tuple[str, Checkpoint, View]], offline: bool) -> None:
@@ -40,7 +40,7 @@ def _skip_clean_up() -> None:
 
 def _weight_files(checkpoint: Checkpoint, folder: Path) -> tuple[set[str], set[str]]:
     """All of them, and those with the vision side. Of a hub checkpoint, only the small files are here."""
-    from orientprobe.models import hub
+    from orientprobe.checkpoints import hub
 
     entry = weights.entry_file(folder)
     if not checkpoint.local:
@@ -53,7 +53,8 @@ def _weight_files(checkpoint: Checkpoint, folder: Path) -> tuple[set[str], set[s
 
 
 def inspect_checkpoint(checkpoint: Checkpoint, view: View) -> Facts:
-    from orientprobe.models import hub, inspection, loading
+    from orientprobe.checkpoints import hub
+    from orientprobe.models import inspection, loading
 
     facts, folder = checkpoint.facts, checkpoint.folder
     if not checkpoint.local and not folder.is_dir():

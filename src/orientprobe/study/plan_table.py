@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from orientprobe.costs import CORE_FLOPS, GPU_FLOPS, START_SECONDS, Machine
-from orientprobe.specs import Cost
+from orientprobe.core.specs import Cost
+from orientprobe.jobs.costs import CORE_FLOPS, GPU_FLOPS, START_SECONDS, Machine
 
 HEADERS = ("model", "jobs", "frames", "download", "embeddings disk", "peak memory", "GPU-hours", "CPU-hours")
 

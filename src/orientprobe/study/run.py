@@ -2,34 +2,32 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from uuid import uuid4
 
 import psutil
 
-from orientprobe.analyses.base import Analysis
 from orientprobe.config.study import Study
 from orientprobe.core.errors import StudyError
+from orientprobe.core.files import leads_to
 from orientprobe.core.hardware import cpu_has_bfloat16, gpu_generation
 from orientprobe.core.progress import waiting
-from orientprobe.costs import Machine
-from orientprobe.job import save_spec, saved_fields
-from orientprobe.model_specs import ModelSpec
-from orientprobe.specs import Cost, Spec
-from orientprobe.study import released, upkeep
+from orientprobe.core.specs import Cost, Spec, key_in, save_spec
+from orientprobe.jobs.costs import Machine
+from orientprobe.jobs.plan import Plan
+from orientprobe.jobs.survey import Survey
+from orientprobe.stages import all_stages
 from orientprobe.study.checks import load_checks
-from orientprobe.study.downloads import with_its_markers
 from orientprobe.study.dtypes import pin_dtypes, resolve_dtypes
-from orientprobe.study.jobs import Jobs
+from orientprobe.study.links import set_aside
+from orientprobe.study.migrations import take_over
 from orientprobe.study.plan_table import describe_plan
-from orientprobe.study.provenance import vouch_for
+from orientprobe.study.store import link_stored_files, settled
 from orientprobe.study.summarise import summarise
-from orientprobe.study.survey import SurveyedStudy
-from orientprobe.study.whole_model_jobs import plan_check
-from orientprobe.summary import leads_to
+from orientprobe.study.survey import count_extractions, survey_models, survey_pictures
+from orientprobe.study.upkeep import unsound_files
 
 CLUSTER_THREADS = 8
 FIRST_WITH_BFLOAT16 = 8  # Ampere
@@ -42,50 +40,58 @@ class Invocation:
     real: bool  # whether jobs will run. If not, nothing is fetched
     cluster: bool
     cores: int
-    workflow_digest: str  # of the rules and their environments
-    forced: bool = False  # whether finished jobs may be told to run again
+
+
+def plan_study(survey: Survey, machine: Machine, dtypes: Mapping[str, str]) -> Plan:
+    plan = Plan(survey, machine, dtypes)
+    for stage in all_stages():
+        stage.plan(plan)
+    return plan
 
 
 class Run:
     def __init__(self, config: Study, invocation: Invocation) -> None:
         self.invocation, self.results = invocation, invocation.results
         with waiting("Checking the pictures"):
-            self.study = study = SurveyedStudy(config, invocation.folders, self.results)
-        for note in study.notes if invocation.real else ():  # a dry run has them below its plan
+            self.survey = survey = survey_pictures(config, invocation.folders, self.results)
+        for note in survey.notes if invocation.real else ():  # a dry run has them below its plan
             print(note, file=sys.stderr, flush=True)
-        if study.missing and invocation.real:
-            raise StudyError(study.missing_message())
+        if survey.missing and invocation.real:
+            raise StudyError(survey.missing_message())
         self.machine, self.dtypes = self._machine_and_dtypes()
         with waiting("Checking the checkpoints"):
-            study.inspect_models(offline=not invocation.real)
+            survey_models(survey, offline=not invocation.real)
         with waiting("Planning the jobs"):
             self._prepare()
 
     def _prepare(self) -> None:
-        config, invocation = self.study.config, self.invocation
-        self.jobs = self._plan()
-        if released.take_over(self.jobs, self.results):
-            self.jobs = self._plan()
-        self.specs = self.jobs.specs
-        self._look_over_results()
-        self.summary = summarise(self.jobs, self.results)
-        outputs = [self.results / spec.path for spec in self.specs.values()]
-        vouch_for(outputs, self._settle_inputs(), self.results, invocation.workflow_digest, invocation.real)
-        self.specs[self.summary.key] = self.summary
-        if invocation.real:
-            pin_dtypes(config, self.results, self.dtypes)
+        """A dry run adds links and records, and changes no finished file."""
+        real, results = self.invocation.real, self.results
+        plan = plan_study(self.survey, self.machine, self.dtypes)
+        stamps = take_over(plan, results, may_move=real)
+        self.unsound = unsound_files(plan.specs.values(), results, self.survey.memo, stamps)
+        self.survey.memo.save()
+        for path in self.unsound if real else ():
+            path.unlink(missing_ok=True)
+        link_stored_files(plan.specs.values(), results)
+        self.summary = summarise(plan, results)
+        self.specs = settled(plan, results) | {self.summary.key: self.summary}
+        if real:
+            for name, current in self.summary.links.items():
+                set_aside(results / name, results / current)
+            pin_dtypes(self.survey.config, results, self.dtypes)
             for spec in self.specs.values():
-                save_spec(self.results, spec)
-        self._request(self.summary.key, is_current=(self.results / self.summary.path).exists())
+                save_spec(results, spec)
+        self._request(self.summary.key, is_current=(results / self.summary.path).exists())
 
     def _machine_and_dtypes(self) -> tuple[Machine, dict[str, str]]:
-        config, cluster = self.study.config, self.invocation.cluster
+        config, cluster = self.survey.config, self.invocation.cluster
         generation = None if cluster or config.device == "cpu" else gpu_generation()
         gpu = config.device == "cuda" or (config.device == "auto" and (cluster or generation is not None))
         machine = Machine(gpu, CLUSTER_THREADS, cluster=True)
         if not cluster:
             memory_mb = psutil.virtual_memory().total / 1e6
-            machine = Machine(gpu, self.invocation.cores, memory_mb=memory_mb, model_jobs=self.study.extractions)
+            machine = Machine(gpu, self.invocation.cores, memory_mb=memory_mb, model_jobs=count_extractions(config))
         checks = load_checks(self.results, machine.device)
         if cluster and checks:
             has_bfloat16 = all(check.native_dtype == "bfloat16" for check in checks.values())
@@ -100,50 +106,12 @@ class Run:
         }
         return replace(machine, checks=usable), dtypes
 
-    def _plan(self) -> Jobs:
-        return Jobs(self.study, self.machine, self.dtypes, released.released_keys(self.results))
-
-    def _look_over_results(self) -> None:
-        """A dry run only looks."""
-        for pattern in ("embeddings/*/*/*.h5", "answers/*/*/*.jsonl") if self.invocation.real else ():
-            for path in list(self.results.glob(pattern)):
-                if upkeep.DOCUMENTED_STEM.fullmatch(path.stem):
-                    upkeep.set_aside(path)
-        keys = released.released_keys(self.results)
-        self.unsound = upkeep.unsound_files(self.specs.values(), self.results, self.study.memo, keys)
-        for path in self.unsound if self.invocation.real else ():
-            path.unlink()
-        self.study.memo.save()
-
-    def _settle_inputs(self) -> list[Path]:
-        """Returns the outputs of the jobs that now have other inputs than they last did."""
-        changed = []
-        for key, spec in self.specs.items():
-            downloads = isinstance(spec, ModelSpec) and not spec.setup.local_files
-            if not (downloads or spec.borrowed):
-                continue
-            earlier = saved_fields(self.results, key)
-            if isinstance(spec, ModelSpec):
-                spec = with_its_markers(spec, earlier.get("downloads", []), self.results)
-            if spec.borrowed and self._must_wait(spec):
-                spec = spec.but(waits_for=[spec.borrowed])
-            self.specs[key] = spec
-            if earlier and any(earlier.get(name, []) != getattr(spec, name, []) for name in ("downloads", "waits_for")):
-                changed.append(self.results / spec.path)
-        return changed
-
-    def _must_wait(self, spec: Spec) -> bool:
-        """A finished job lets go of a borrowed file that is gone, or Snakemake would redo it once that is remade."""
-        own = [spec.path, *(each.path for each in spec.inputs)] if isinstance(spec, Analysis) else [spec.path]
-        may_run = self.invocation.forced or not all((self.results / path).exists() for path in own)
-        return may_run or (self.results / spec.borrowed).exists()
-
     def link_target(self, name: str) -> Spec:
         """The spec of the file that a documented name should lead to."""
         if name not in self.summary.links:
             raise StudyError(f"{self.results / name} is not part of this study. 'snakemake -n' lists what is.")
         target = self.results / self.summary.links[name]
-        spec = self.specs[target.name.split(".")[-2]]
+        spec = self.specs[key_in(target.name)]
         self._request(spec.key, is_current=leads_to(self.results / name, target))
         return spec
 
@@ -157,20 +125,8 @@ class Run:
         else:
             path.write_text(uuid4().hex)  # Snakemake passes over a newer input with the same content
 
-    @cached_property
-    def checks(self) -> list[Spec]:
-        checks: list[Spec] = []
-        for name in sorted(self.study.config.models):
-            spec = plan_check(self.jobs, name)
-            if self.invocation.real:  # a check is never up to date
-                (self.results / spec.path).unlink(missing_ok=True)
-            checks.append(with_its_markers(spec, [], self.results))
-            self.specs[spec.key] = checks[-1]
-            save_spec(self.results, checks[-1])
-        return checks
-
     def describe(self, jobs: Iterable[tuple[str, Cost]]) -> str:
-        plan = describe_plan(list(jobs), self.dtypes, self.machine, list(self.study.config.features))
+        plan = describe_plan(list(jobs), self.dtypes, self.machine, list(self.survey.config.features))
         damaged = [f"{path} is not whole. A run makes it again if a job needs it." for path in self.unsound]
-        missing = [self.study.missing_message()] if self.study.missing else []
-        return "\n\n".join([plan, *self.study.notes, *damaged, *missing])
+        missing = [self.survey.missing_message()] if self.survey.missing else []
+        return "\n\n".join([plan, *self.survey.notes, *damaged, *missing])

@@ -1,118 +1,84 @@
 """Which results go into the tables: all that the study implies or, with `finished_only`, those that need no model."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from orientprobe.analyses import all_analyses
-from orientprobe.analyses.base import Analysis
-from orientprobe.config.taps import LANGUAGE_TAP
 from orientprobe.core.errors import StudyError
-from orientprobe.language_specs import Choose, OnTokens, Repair, Trace
-from orientprobe.model_specs import Ask, Extract, Import, Join, Pixels, Steer
-from orientprobe.specs import Cost, Place, Role, Spec
-from orientprobe.study.jobs import Jobs
-from orientprobe.summary import Case, Missing, Repaired, Summary
+from orientprobe.core.specs import Cost, Spec
+from orientprobe.jobs.analysis import Analysis
+from orientprobe.jobs.case import Case
+from orientprobe.jobs.place import Place, Role
+from orientprobe.jobs.plan import Plan
+from orientprobe.jobs.source import Source
+from orientprobe.study.summary import Missing, Summary
 
 ROLES: tuple[Role, ...] = ("trained", "pixels", "untrained")
 ROW_BYTES = {"tables": 120, "report": 20}  # held for each row of predictions.tsv: of one case, and of all
 
 
-def summarise(jobs: Jobs, results: Path) -> Summary:
+def summarise(plan: Plan, results: Path) -> Summary:
+    by_path = {spec.path: spec for spec in plan.specs.values()}
+
     def is_available(spec: Spec) -> bool:
-        if not jobs.config.finished_only or (results / spec.path).exists():
+        if not plan.config.finished_only or (spec.is_stored and (results / spec.store_path).exists()):
             return True
-        return isinstance(spec, Analysis) and all(needs_no_model(stored.key) for stored in spec.inputs)
+        return not spec.is_model_work and all(is_available(by_path[path]) for path in spec.needs)
 
-    def needs_no_model(key: str) -> bool:
-        if isinstance(spec := jobs.specs[key], Join):
-            return all(needs_no_model(part.key) for part in spec.parts)
-        return isinstance(spec, Pixels | Import) or (results / spec.path).exists()
-
-    places = [place for place in jobs.sources if place.role != "untrained" and not place.turned_back]
-    cases = [_case(jobs, place, is_available) for place in places]
-    cases = [case for case in cases if "probe" in case.analyses or not case.model]
+    at_place: dict[Place, list[tuple[str, Spec]]] = {}
+    for (name, place), specs in plan.at.items():
+        listed = at_place.setdefault(place.but(turned_back=False), [])
+        listed += ((name, spec) for spec in specs if spec.is_in_tables and is_available(spec))
+    places = [place for place in plan.sources if place.role != "untrained" and not place.turned_back]
+    analysed = [
+        place for place in places if not place.model or any(isinstance(spec, Analysis) for _, spec in at_place[place])
+    ]
+    cases = [_case(plan, place, at_place) for place in analysed]
     if not any(case.model for case in cases):
         raise StudyError("finished_only: no model has finished a set yet. Run the study without it first.")
     included = {path for case in cases for path in case.paths}
-    rows = [_predictions(jobs, place) for place in places if place.model]
-    placed = [(place, spec) for (_, place), spec in jobs.at.items()]
-    placed += [(place, spec) for place, specs in jobs.on_tokens.items() for spec in specs]
-    named_adapters = [adapter.file.path for adapter in jobs.study.adapters.values()]
+    placed = [(place, spec) for (_, place), specs in plan.at.items() for spec in specs]
+    rows = [_predictions(plan.sources[place]) for place in places if place.model]
+    written = {path for spec in plan.specs.values() for path in (spec.path, spec.store_path)}
     return Summary(
-        config=jobs.config,
+        config=plan.config,
         cases=cases,
-        notes=jobs.study.notes,
+        notes=plan.survey.notes,
         missing=[
             Missing(model=place.model, set=place.set, scale=place.scale, source=place.role, stage=spec.rule)
             for place, spec in placed
-            if jobs.config.finished_only and place.model and _has_rows(spec) and spec.path not in included
+            if plan.config.finished_only and place.model and spec.is_in_tables and spec.path not in included
         ],
-        links={
-            documented_name(spec): spec.path
-            for _, spec in placed
-            if isinstance(spec, Pixels | Extract | Join | Import | Ask | Repair)
-        },
-        files=sorted([*(spec.path for spec in jobs.specs.values()), *named_adapters]),
+        links={spec.documented_name: spec.path for _, spec in placed if spec.has_documented_name},
+        files=sorted([*written, *(adapter.file.path for adapter in plan.survey.adapters.values())]),
         cost=Cost(seconds=5 + sum(rows) / 50_000, memory_mb=1000 + max(rows) * ROW_BYTES["tables"] / 1e6),
         report_cost=Cost(seconds=5 + 2 * len(rows), threads=4, memory_mb=3000 + sum(rows) * ROW_BYTES["report"] / 1e6),
     )
 
 
-def documented_name(spec: Spec) -> str:
-    return spec.path.replace(f".{spec.key}.", ".")
+def _case(plan: Plan, place: Place, at_place: Mapping[Place, list[tuple[str, Spec]]]) -> Case:
+    """A control's result counts only beside the model's own."""
+    case = Case(model=place.model, set=place.set, scale=place.scale, files={})
+    own = {name for name, spec in at_place[place] if getattr(spec, "is_about_set", False) == (not place.model)}
+    for role in ROLES if place.model else [place.role]:
+        for name, spec in at_place.get(place.control(role), []):
+            if name in own:
+                case.files.setdefault(name, {}).setdefault(role, []).append(spec.path)
+    source = plan.sources[place]
+    if not place.model:
+        case.shards = [shard.key for shard in source.shards]
+    if adapter := plan.survey.adapters.get(place.model):
+        seen = adapter.has_seen(source.recipe)
+        case.frames_seen = int(seen.sum())
+        if plan.taps_language(place) or place.set in plan.config.models[place.model].steer:
+            plan.unseen_rows(place, np.arange(len(seen)))  # which refuses a set with none
+            case.untested_photos = sorted(set(source.recipe.labels().photo[seen]))
+    return case
 
 
-def _has_rows(spec: Spec) -> bool:
-    return isinstance(spec, Ask | Steer | OnTokens) or (isinstance(spec, Analysis) and bool(spec.tables))
-
-
-def _case(jobs: Jobs, place: Place, is_available: Callable[[Spec], bool]) -> Case:
-    def path(rule: str, at: Place) -> str | None:
-        spec = jobs.at.get((rule, at)) or jobs.at.get((rule, at.but(turned_back=True)))
-        return spec.path if spec and is_available(spec) else None
-
-    analyses = {}
-    for rule, analysis in all_analyses().items():
-        if analysis.tables and analysis.about_sets == (place.role == "pixels") and path(rule, place):
-            roles = ROLES if place.model else (place.role,)
-            analyses[rule] = {role: found for role in roles if (found := path(rule, place.control(role)))}
-    shards = (
-        []
-        if place.model
-        else [spec.key for spec in jobs.specs.values() if isinstance(spec, Pixels) and spec.place == place]
-    )
-    answers, steering = path("ask", place), path("steer", place)
-    on_tokens = [spec for spec in jobs.on_tokens.get(place, []) if is_available(spec) and "classify" in analyses]
-    chosen = [spec for spec in on_tokens if isinstance(spec, Choose)]
-    paths = {spec.path for spec in on_tokens}
-    frames_seen, untested = 0, []
-    if adapter := jobs.study.adapters.get(place.model):
-        recipe, model = jobs.sources[place].recipe, jobs.config.models[place.model]
-        frames_seen = (seen := adapter.has_seen(recipe)).sum()
-        if steering or any(tap.startswith(LANGUAGE_TAP) for tap in model.taps):
-            jobs.unseen_rows(place, np.arange(recipe.frames))
-            untested = sorted(set(recipe.labels().photo[seen]))
-    return Case(
-        model=place.model,
-        set=place.set,
-        scale=place.scale,
-        analyses=analyses,
-        shards=shards,
-        answers=answers,
-        steering=steering,
-        choices=[spec.path for spec in chosen if not spec.repair],
-        traces=[spec.path for spec in on_tokens if isinstance(spec, Trace)],
-        repairs=[Repaired(adapter=spec.repair, choices=spec.path) for spec in chosen if spec.repair in paths],
-        frames_seen=frames_seen,
-        untested_photos=untested,
-    )
-
-
-def _predictions(jobs: Jobs, place: Place) -> int:
+def _predictions(source: Source) -> int:
     """At most this many rows of predictions.tsv: five sources for each tap, pooling and test frame."""
-    source = jobs.sources[place]
     probe = source.protocol
     # As fractions of the frames. A width's arcs cover them at most once, and its ends again.
     arcs = sum(min(2, 8 * width / 180) for width in probe.arcs)

@@ -1,20 +1,16 @@
 """Looks over the files in results/ before Snakemake does, so that one that exists is what its name says."""
 
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from orientprobe.core.errors import NewerFormatError, StudyError
 from orientprobe.core.files import FileMemo, damaged, file_digest
-from orientprobe.model_specs import Ask, Join, ModelSpec
-from orientprobe.specs import Spec
+from orientprobe.core.specs import Spec
+from orientprobe.jobs.specs import EmbeddingsSpec
 from orientprobe.storage.adapters import read_adapter
 from orientprobe.storage.answers import read_answers
-from orientprobe.storage.embeddings import made_otherwise, read_attributes
+from orientprobe.storage.embeddings import read_attributes
 from orientprobe.storage.results import Result
-from orientprobe.summary import make_link
-
-DOCUMENTED_STEM = re.compile(r"\d+(\.\d{1,5})?")  # a scale
 
 
 class Stamped(Result):
@@ -33,53 +29,44 @@ def stamp_of(path: Path) -> str:
     return stored.settings or file_digest(path)
 
 
-def count_answers(path: Path) -> int:
-    return len(read_answers(path))
-
-
 def is_whole_json(path: Path) -> bool:
     content = path.read_bytes()
     return content.endswith(b"}") and b"\0" not in content
 
 
-def unsound_files(specs: Iterable[Spec], results: Path, memo: FileMemo, released_keys: Mapping[str, str]) -> list[Path]:
-    """Those that are cheap to make again. Refuses to go on with one that cost a model's time."""
+def _made_otherwise(path: Path) -> StudyError:
+    return StudyError(
+        f"{path} was made from other pictures, weights or settings than its name says. "
+        "Restore the right file, or delete it and run again."
+    )
+
+
+def unsound_files(specs: Iterable[Spec], results: Path, memo: FileMemo, stamps: Mapping[str, str]) -> list[Path]:
+    """Those that are cheap to make again. Refuses to go on with one that cost a model's time.
+
+    `stamps` has, for each store key whose file an earlier release made, the key that this file says.
+    """
     found = []
     for spec in specs:
-        if not (path := results / spec.path).exists():
-            continue
-        try:
-            if isinstance(spec, Join) and not all((results / part.path).exists() for part in spec.parts):
-                raise damaged(path, "one of its shards is gone")
-            _verify(spec, path, memo, released_keys.get(spec.key))
-        except StudyError as error:
-            if isinstance(spec, ModelSpec) or isinstance(error, NewerFormatError):
-                raise
-            found.append(path)
+        outputs = (results / spec.path, results / spec.store_path)
+        for path in {each.resolve() for each in outputs if each.exists()}:
+            try:
+                _verify(spec, path, memo, stamps)
+            except StudyError as error:
+                if spec.is_model_work or isinstance(error, NewerFormatError):
+                    raise
+                found.append(path)
     return found
 
 
-def _verify(spec: Spec, path: Path, memo: FileMemo, released_key: str | None) -> None:
-    if isinstance(spec, ModelSpec) or path.suffix == ".h5":
-        if memo.get(path, stamp_of) not in (spec.key, released_key):
-            raise made_otherwise(path)
-        if isinstance(spec, Ask) and memo.get(path, count_answers) != len(spec.question.rows):
-            raise damaged(path, "it lacks some of its answers")
-    elif path.suffix == ".json" and not memo.get(path, is_whole_json):
+def has_stamp(spec: Spec) -> bool:
+    return spec.is_model_work or isinstance(spec, EmbeddingsSpec)
+
+
+def _verify(spec: Spec, path: Path, memo: FileMemo, stamps: Mapping[str, str]) -> None:
+    if has_stamp(spec):
+        if memo.get(path, stamp_of) not in (spec.store_key, spec.key, stamps.get(spec.store_key)):
+            raise _made_otherwise(path)
+        spec.check_whole(path, memo)
+    elif spec.is_stored and not memo.get(path, is_whole_json):
         raise damaged(path, "it is not whole")
-
-
-def set_aside(link: Path) -> None:
-    """Gives a real file under a documented name its own key, so that making the link never costs its content.
-
-    Such a file is 0.1.0's, a restored backup, or a link that a copy of the folder has followed.
-    """
-    if link.is_symlink():
-        if not link.exists():
-            link.unlink()
-    elif link.exists():
-        target = link.with_name(f"{link.stem}.{stamp_of(link)}{link.suffix}")
-        if target.exists() and (digest := file_digest(target)) != file_digest(link):
-            target.replace(target.with_name(f"{target.name}.replaced-{digest}"))
-        link.replace(target)
-        make_link(link, target)

@@ -1,0 +1,1 @@
+"""The open question: by how much is this turned?"""

@@ -1,0 +1,1 @@
+"""A short trial of each model, which `snakemake check` asks for."""

@@ -1,0 +1,1 @@
+"""Closed questions, and a probe that makes the same choice."""

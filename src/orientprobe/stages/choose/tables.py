@@ -1,0 +1,82 @@
+"""The tables that set a model's choices beside the probe's on the same frames."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from orientprobe.jobs.case import PLACE, CaseResults, Row, StageTables
+from orientprobe.probing.proportions import (
+    probabilities,
+)
+from orientprobe.stages.choose.comparison import SCORES, Comparison, Pair
+from orientprobe.stages.choose.readers import Reader, answer_readers, option_said, probe_readers
+from orientprobe.stages.choose.result import Chosen, Classified
+
+SCORE_COLUMNS = " ".join(f"{name} {name}_low {name}_high" for name in (*SCORES, "said"))
+_READER = f"{PLACE} frames reader question"
+COLUMNS = {
+    "choices": f"{_READER} tap pooling seeds n {SCORE_COLUMNS} said_none orders_pooled every_order chance",
+    "choice_angles": f"{_READER} angle option n accuracy accuracy_low accuracy_high said said_low said_high",
+    "confusion": f"{_READER} angle chosen share said_share",
+    "yes_no": f"{_READER} against n auc auc_low auc_high balanced_accuracy yes_rate said_yes_rate said_none",
+    "choice_pairs": f"{PLACE} frames between score reader question other_reader other_question difference ci_low "
+    "ci_high p p_holm verdict units",
+    "choice_frames": f"{PLACE} reader seed question order photo angle right_option likeliest_option "
+    "probability_right said_option text",
+}
+
+
+def frame_rows(where: Mapping[str, Any], chosen: Chosen, labels: Classified) -> Iterator[Row]:
+    """Every answer, as it was said."""
+    rows = [frame.row for frame in chosen.frames]
+    frames = {"photo": labels.photo_names[labels.photo[rows]], "angle": labels.angle[rows]}
+    for name, question in chosen.questions.items():
+        right = question.right_options(labels.angle[rows])
+        options = np.array([*question.options, ""])
+        for order in range(len(question.orders)):
+            replies = [frame.replies[name][order] for frame in chosen.frames]
+            shares = probabilities([reply.log_likelihoods for reply in replies])
+            found = {
+                "right_option": options[right],
+                "likeliest_option": options[shares.argmax(axis=1)],
+                "probability_right": shares[np.arange(len(rows)), right],
+                "said_option": options[[option_said(question, order, reply) for reply in replies]],
+                "text": np.array([reply.text.strip() for reply in replies]),
+            }
+            yield "choice_frames", {**where, "question": name, "order": order, **frames, **found}
+
+
+def readers_of(case: CaseResults) -> tuple[list[Reader], Classified]:
+    """The model's answers and the probes, with the frames' labels."""
+    classified = case.by_role("classify", Classified)
+    labels, readers = classified["trained"], list[Reader]()
+    for path in case.paths("choose"):
+        readers += answer_readers(case.load(path, Chosen), labels.angle)
+    return [*readers, *probe_readers(classified)], labels
+
+
+def _families(comparison: Comparison) -> dict[str, list[Pair]]:
+    answers = [reader for reader in comparison.readers if reader.name == "answer"]
+    yes_no = combinations((reader for reader in answers if reader.yes_or_no), 2)
+    return {
+        "questions": list(combinations((reader for reader in answers if not reader.yes_or_no), 2)),
+        "yes_no": [(first, second) for first, second in yes_no if np.array_equal(first.right, second.right)],
+        "controls": comparison.pairs("answer", "no_image") + comparison.pairs("probe", "answer", "pixels", "untrained"),
+    }
+
+
+def rows(case: CaseResults) -> Iterator[Row]:
+    if not case.paths("classify"):
+        return
+    readers, labels = readers_of(case)
+    for chosen in (case.load(path, Chosen) for path in case.paths("choose")):
+        yield from frame_rows({**case.place, "reader": "answer"}, chosen, labels)
+        yield case.provenance("choose", chosen.made_by)
+    if readers:
+        comparison = Comparison(case.place, "all", readers, labels)
+        yield from comparison.rows(_families(comparison))
+
+
+TABLES = StageTables(COLUMNS, rows)

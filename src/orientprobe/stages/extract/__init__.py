@@ -1,0 +1,1 @@
+"""A model's features, and its untrained twin's."""

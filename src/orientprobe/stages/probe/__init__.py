@@ -1,0 +1,1 @@
+"""The probes of every tap, pooling and split, beside their controls."""

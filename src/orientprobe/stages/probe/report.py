@@ -1,0 +1,153 @@
+"""The sections and main tables on the probes."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from orientprobe.config.study import Study
+from orientprobe.report.parts import MainTable, Section, StageReport
+from orientprobe.report.published import beside_published
+from orientprobe.report.rows import Tables, in_order_of_depth, main_rows, short_tap, swept_rows
+from orientprobe.report.wording import error_cell
+from orientprobe.stages.probe.figures import figures, overviews
+from orientprobe.stages.probe.findings import CASE, cases_on, count_tests, findings
+
+MARKS = {"better": "▲", "worse": "▼", "indistinguishable": "≈", "untested": ""}
+CONTROLS = ("pixels", "untrained", "nearest", "shuffled")
+READING_MARKS = "Beside each control, ▲ says that the trained model is better, ▼ worse, and ≈ indistinguishable."
+
+
+def _beside_controls(tables: Tables, splits: str, columns: list[str], main_only: bool = True) -> pd.DataFrame:
+    keys = [*CASE, "pooling", "split"]
+    probes = tables["probes"][tables["probes"].split.str.match(splits)]
+    probes = main_rows(probes) if main_only else probes
+    table = probes.query("source == 'trained'").set_index(keys)[[*columns, "chance"]]
+    scores, verdicts = probes.set_index(keys), tables["comparisons"].set_index(keys)
+    for control in CONTROLS if len(table) else ():
+        marks = verdicts.verdict[verdicts.control == control].map(MARKS).reindex(table.index)
+        errors = scores.mae[scores.source == control].reindex(table.index)
+        table[control] = [
+            None if pd.isna(mark) else f"{error:.2f} {mark}" for error, mark in zip(errors, marks, strict=True)
+        ]
+    table = table.reset_index()
+    return table.drop(
+        columns=[key for key in ("pooling", "split") if table[key].nunique() == 1 and splits != "arc|end"]
+    )
+
+
+def _arc_positions(arcs: pd.DataFrame) -> pd.DataFrame:
+    spans = arcs.assign(arcs=[f"{start:g}–{stop:g}°" for start, stop in zip(arcs.start, arcs.stop, strict=True)])
+    by_set = spans.groupby(["set", "scale", "split"]).arcs.agg(", ".join).reset_index()
+    return by_set.groupby(["split", "arcs"]).set.agg(lambda names: ", ".join(names.unique())).reset_index()
+
+
+def sections(tables: Tables, config: Study) -> Iterator[Section]:
+    interval = ["mae", "ci_low", "ci_high"]
+    read_outs = ["median", "r2_cos", "r2_sin", "mae_harmonic", "median_harmonic", "flip_rate"]
+    photos = in_order_of_depth(_beside_controls(tables, "photo", [*interval, *read_outs], main_only=False))
+    beside = ["ci_low", "ci_high", "chance", *CONTROLS]
+    yield Section(
+        20,
+        "photos",
+        "Photos",
+        "Can a probe read the angle of photos that it never saw?",
+        "The only split that can support a claim about orientation as such. Errors are in degrees: the mean (mae) "
+        "with its 95% interval, and the median. The cosine says how far a picture is from upright, and the sine which "
+        "way it turned; an R² of 0 means not at all. The harmonic columns also use a fit of twice the angle. The flip "
+        f"rate is the share of errors beyond 135°. {READING_MARKS} Fewer than 10 groups of photos get no verdict.",
+        "probes comparisons errors_by_angle learning_curve reading_map photos",
+        [photos.drop(columns=read_outs, errors="ignore"), photos.drop(columns=beside, errors="ignore").round(2)],
+        "Held-out photos: give a set a list or a folder of photos.",
+    )
+    yield Section(
+        22,
+        "pairs",
+        "Pairs",
+        "Which model or tap keeps the angle best?",
+        "Each row compares two probes on the same frames. A negative difference favours the first. The interval is "
+        "for that pair alone. The verdict goes by p_holm, which is corrected for the number of pairs of its kind.",
+        "pairs",
+        [tables["pairs"].sort_values("between", kind="stable").drop(columns=["units", "p"])],
+    )
+    yield Section(
+        23,
+        "probes",
+        "Probes",
+        "Can it read frames between those that it trained on?",
+        "Absolute errors in degrees on the paper's random split: the mean (mae) with its 95% interval, the "
+        f"largest and the smallest. {READING_MARKS} mae_period is for a probe of the angle modulo a pattern's "
+        "period. In the figures, points on the grey line are exact.",
+        "probes predictions comparisons",
+        [
+            beside_published(
+                _beside_controls(tables, "random", [*interval, "max", "min", "mae_period"]), "probes", CASE[:3], config
+            )
+        ],
+    )
+    yield Section(
+        24,
+        "arcs",
+        "Arcs",
+        "Can it read angles far from any that it trained on?",
+        "Each arc is held out in turn, and 0° in the figures is the paper's split. Arcs at the ends of a partial "
+        "circle (end) call for extrapolation, so they stand apart, and the figures leave them out. Arcs are few and "
+        "share most of their training frames, so they get no interval and no verdict.",
+        "probes comparisons arcs",
+        [_beside_controls(tables, "arc|end", interval), _arc_positions(tables["arcs"])],
+    )
+    swept = _beside_controls(tables, "random|photo", interval, main_only=False)
+    yield Section(
+        25,
+        "depth",
+        "Depth",
+        "Where in the model is the angle lost?",
+        "The error at each tap, from the pixels to the model's own answer. Solid lines read the image tokens, "
+        "dotted lines the question's, and dashed lines the prompt's last position. The band is a 95% interval.",
+        "probes",
+        [swept_rows(swept)],
+        "A sweep: add taps such as vision.*, projector, llm.* and answer.* to a model.",
+    )
+    yield Section(
+        26,
+        "errors",
+        "Errors",
+        "Are the errors normal?",
+        "The table is for the paper's split, and the figures for held-out photos where there are any. ks_p is the "
+        "paper's test, and is too large because the normal was fitted to the same errors. Go by "
+        "lilliefors_p: below 0.05, the errors are not normal. Normal errors follow the black curve and the grey "
+        "lines.",
+        "normality",
+        [
+            beside_published(
+                main_rows(tables["normality"]).query("source == 'trained'").drop(columns="source"),
+                "normality",
+                CASE[:3],
+                config,
+            )
+        ],
+    )
+    yield Section(
+        41,
+        "scales",
+        "Scale",
+        "Does the patch's size matter?",
+        "The error as the patch shrinks, beside the controls. The scale divides its diameter.",
+        "probes",
+        [],
+        "Error against scale: give a blended set several scales.",
+    )
+
+
+def main_tables(tables: Tables) -> Iterator[MainTable]:
+    for rank, split, name in ((20, "photo", "held_out_photos"), (21, "random", "papers_split")):
+        rows = []
+        for row in cases_on(tables, split).sort_values(["set", "model"], kind="stable").to_dict("records"):
+            low, high = error_cell(row["ci_low"]), error_cell(row["ci_high"])
+            names = {key: row[key] for key in ("model", "set", "scale", "pooling")} | {"tap": short_tap(row["tap"])}
+            error = error_cell(row["mae"]) + (f" ({low} to {high})" if low else "")
+            controls = {f"{key} (°)": error_cell(row[key]) for key in ("untrained", "pixels", "chance")}
+            rows.append(names | {"error (°)": error} | controls)
+        yield MainTable(rank, name, rows)
+
+
+REPORT = StageReport(sections, figures, count_tests, findings, main_tables, overviews)

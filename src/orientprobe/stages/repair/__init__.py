@@ -1,0 +1,1 @@
+"""Small adapters that are trained to pass the angle on to the answer."""

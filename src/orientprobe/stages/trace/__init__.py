@@ -1,0 +1,1 @@
+"""Follows the angle through a language model, by shuffling, patching and blocking."""

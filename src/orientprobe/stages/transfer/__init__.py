@@ -1,0 +1,1 @@
+"""One set's probe, tested on other sets (the paper's background study)."""
