@@ -12,7 +12,6 @@ import orientprobe
 from orientprobe.config.study import Study
 from orientprobe.core.errors import StudyError
 from orientprobe.jobs.costs import Machine
-from orientprobe.stages.take_in.run import take_in
 from orientprobe.storage.embeddings import Embeddings
 from orientprobe.study.run import plan_study
 from orientprobe.study.survey import survey_pictures
@@ -24,7 +23,7 @@ TURNS = {"kind": "whole", "image": "photos", "size": 16, "angles": [0, 90, 180, 
 def taken_in(folder, file, pictures):
     study = survey_pictures(Study(features={"mine": {"s": file}}, sets={"s": pictures}), [folder], folder / "results")
     spec = next(spec for spec in plan_study(study, Machine(False, 1), {}).specs.values() if spec.rule == "take_in")
-    take_in(spec, folder / "out.h5")
+    spec.run(folder, folder / "out.h5")
     stored = Embeddings(folder / "out.h5")
     return stored.features["encoder"][:], stored.labels
 

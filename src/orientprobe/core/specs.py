@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -47,7 +48,8 @@ class Spec(Keyed):
         return [self.rule, self.version, super().identity()]
 
     def run(self, results: Path, output: Path) -> None:
-        raise NotImplementedError
+        """By default, the function `run` of the run.py beside the spec. Only now is that imported, and torch with it."""
+        import_module("..run", type(self).__module__).run(self, results, output)
 
     def check_whole(self, path: Path, memo: FileMemo) -> None:
         """Raises a StudyError for a file that opens and yet lacks a part."""

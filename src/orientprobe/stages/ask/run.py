@@ -12,7 +12,7 @@ from orientprobe.stimuli.frames import Frames
 from orientprobe.storage.answers import AnswerWriter, StoredAnswer
 
 
-def run(spec: Ask, output: Path) -> None:
+def run(spec: Ask, results: Path, output: Path) -> None:
     ask(Runner.load(spec.setup), Frames(spec.recipe), spec.question, output, spec.store_key, spec.batch_size)
 
 

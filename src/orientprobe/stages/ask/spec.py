@@ -41,11 +41,6 @@ class Ask(ModelSpec):
         if memo.get(path, count_answers) != len(self.question.rows):
             raise damaged(path, "it lacks some of its answers")
 
-    def run(self, results: Path, output: Path) -> None:
-        from orientprobe.stages.ask.run import run  # here, since it imports torch
-
-        run(self, output)
-
 
 def count_answers(path: Path) -> int:
     return len(read_answers(path))

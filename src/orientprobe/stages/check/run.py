@@ -32,7 +32,7 @@ TIMED_FRAMES = {"cpu": 4, "cuda": 96}
 TIMED_TOKENS = 8
 
 
-def run(spec: CheckModel, output: Path) -> None:
+def run(spec: CheckModel, results: Path, output: Path) -> None:
     """A fault is a result too, so that every model gets its line in the table."""
     found = check(spec.setup, Frames(spec.recipe), spec.taps, spec.batch_size)
     found.tokens_per_frame = spec.tokens_per_frame

@@ -1,7 +1,6 @@
 """What each model is tried on."""
 
 import math
-from pathlib import Path
 
 from orientprobe.config.limits import ASK_BATCH
 from orientprobe.jobs.costs import Work
@@ -20,11 +19,6 @@ class CheckModel(ModelSpec):
     @property
     def path(self) -> str:
         return f"work/checks/{self.place.model}.{self.key}.json"
-
-    def run(self, results: Path, output: Path) -> None:
-        from orientprobe.stages.check.run import run  # here, since it imports torch
-
-        run(self, output)
 
 
 def plan_checks(plan: Plan) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -41,11 +40,6 @@ class Choose(OnTokens):
 
     def anonymous(self, store_keys: Mapping[str, str]) -> Self:
         return self.but(place=NOWHERE, repair=self.repair and store_keys[self.repair])
-
-    def run(self, results: Path, output: Path) -> None:
-        from orientprobe.stages.choose.run import run  # here, since it imports torch
-
-        run(self, results, output)
 
 
 class Questioning:

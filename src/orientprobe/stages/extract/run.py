@@ -20,7 +20,7 @@ BATCH_BYTES = 2**27  # of features
 BATCHES_WAITING = 2  # for the disk
 
 
-def run(spec: Extract, output: Path) -> None:
+def run(spec: Extract, results: Path, output: Path) -> None:
     runner = Runner.load(spec.setup)
     runner.keeps_tokens = spec.keeps_tokens
     extract(runner, Frames(spec.recipe), spec.taps, output, spec.store_key, spec.batch_size, spec.poolings)

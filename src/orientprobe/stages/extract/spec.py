@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
 from orientprobe.checkpoints.facts import Shapes
 from orientprobe.config.limits import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH
@@ -20,11 +19,6 @@ class Extract(ModelSpec, EmbeddingsSpec):
     taps: list[str]
     poolings: list[str] = ["flat"]
     keeps_tokens: bool = False
-
-    def run(self, results: Path, output: Path) -> None:
-        from orientprobe.stages.extract.run import run  # here, since it imports torch
-
-        run(self, output)
 
 
 def plan_extractions(plan: Plan) -> None:

@@ -1,5 +1,6 @@
 """Fits the probes, and scores them on their test frames."""
 
+from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
@@ -12,10 +13,10 @@ from orientprobe.probing.controls import nearest_frame
 from orientprobe.probing.fitted import Probe
 from orientprobe.probing.periodic import periodic_errors
 from orientprobe.probing.probe import fit_folds
+from orientprobe.probing.protocol import Protocol
 from orientprobe.probing.splits import Fold, all_folds, numbered
 from orientprobe.stages.probe.readouts import learning_curve, reading_map, with_second_harmonic
 from orientprobe.stages.probe.result import Probed, Scores, Solution
-from orientprobe.stages.probe.spec import ProbeAnalysis
 from orientprobe.storage.embeddings import Embeddings, stored_name
 
 
@@ -40,39 +41,48 @@ def scores_of(folds: list[Probe], angle: np.ndarray) -> Scores:
     )
 
 
-def probe(spec: ProbeAnalysis, embeddings: Embeddings) -> Probed:
+def probe(
+    embeddings: Embeddings, settings: Protocol, groups: Mapping[str, str], period: int | None, seed: int
+) -> Probed:
     angle = embeddings.labels.angle
-    numbering = numbered(embeddings.labels.photo, spec.groups)
-    folds = all_folds(angle, numbering.photo, spec.settings, numbering.group)
+    numbering = numbered(embeddings.labels.photo, groups)
+    folds = all_folds(angle, numbering.photo, settings, numbering.group)
     scores: dict[str, dict[str, dict[str, Scores]]] = {}
-    poolings = sorted(spec.settings.poolings, key=lambda each: each != main_pooling(spec.settings.poolings))
+    poolings = sorted(settings.poolings, key=lambda each: each != main_pooling(settings.poolings))
     for tap in counted(embeddings.taps, "taps", len(embeddings.taps)):
         found: dict[str, dict[str, Scores]] = {}
         for pooling in poolings:
-            is_a_repeat = found and embeddings.pools_alike(tap)
-            found[pooling] = (
-                found[poolings[0]] if is_a_repeat else _score(spec, embeddings, tap, pooling, folds, numbering.photo)
-            )
-        scores[tap] = {pooling: found[pooling] for pooling in spec.settings.poolings}
+            if found and embeddings.pools_alike(tap):
+                found[pooling] = found[poolings[0]]
+            else:
+                found[pooling] = _score(embeddings, tap, pooling, folds, numbering.photo, settings, period, seed)
+        scores[tap] = {pooling: found[pooling] for pooling in settings.poolings}
     made_by = {key: str(value) for key, value in embeddings.attributes.items()}
     return Probed(angle=angle, scores=scores, made_by=made_by, **numbering._asdict())
 
 
 def _score(
-    spec: ProbeAnalysis, embeddings: Embeddings, tap: str, pooling: str, folds: list[Fold], photo: np.ndarray
+    embeddings: Embeddings,
+    tap: str,
+    pooling: str,
+    folds: list[Fold],
+    photo: np.ndarray,
+    settings: Protocol,
+    period: int | None,
+    seed: int,
 ) -> dict[str, Scores]:
     features, angle = embeddings.pooled(tap, pooling), embeddings.labels.angle
-    splits = fit_splits(features, angle, folds, spec.settings.shuffles, spec.seed)
+    splits = fit_splits(features, angle, folds, settings.shuffles, seed)
     scores = {split: scores_of(probes, angle) for split, probes in splits.items()}
-    if tap in main_taps(embeddings.taps) and pooling == main_pooling(spec.settings.poolings):
+    if tap in main_taps(embeddings.taps) and pooling == main_pooling(settings.poolings):
         for split in scores.keys() & {"random", "photo"}:
             scores[split].solutions = list(map(Solution.of, splits[split]))
-    if spec.period and "random" in scores:
-        periodic = periodic_errors(features, embeddings.labels, spec.period, spec.settings)
+    if period and "random" in scores:
+        periodic = periodic_errors(features, embeddings.labels, period, settings)
         scores["random"].mae_period = float(periodic.errors.mean()) if periodic else None
     if "photo" in scores and tap in main_taps(embeddings.taps):
-        if spec.settings.many_photos or pooling != "flat":
-            scores["photo"].curve = learning_curve(features, angle, photo, splits["photo"], spec.seed)
+        if settings.many_photos or pooling != "flat":
+            scores["photo"].curve = learning_curve(features, angle, photo, splits["photo"], seed)
         shape = embeddings.shapes.get(stored_name(tap, pooling), ())
         if grid_side(pooling) > 1 and len(shape) == 4:
             scores["photo"].reading = reading_map(features, angle, splits["photo"], shape)

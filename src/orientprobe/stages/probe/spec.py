@@ -8,6 +8,7 @@ from orientprobe.jobs.costs import probe_cost
 from orientprobe.jobs.plan import Plan, Stage
 from orientprobe.jobs.source import Source
 from orientprobe.probing.protocol import Protocol
+from orientprobe.stages.probe.run import probe
 from orientprobe.storage.embeddings import Embeddings
 from orientprobe.storage.results import Result
 
@@ -37,9 +38,7 @@ class ProbeAnalysis(Analysis):
         )
 
     def analyse(self, embeddings: Embeddings, results: Path) -> Result:
-        from orientprobe.stages.probe.run import probe
-
-        return probe(self, embeddings)
+        return probe(embeddings, self.settings, self.groups, self.period, self.seed)
 
 
 def probe_path(source: Source, plan: Plan) -> str:

@@ -1,7 +1,6 @@
 """Which adapters are trained, on which photos, and how they are tested."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 
@@ -35,11 +34,6 @@ class Repair(OnTokens):
     def path(self) -> str:
         run = "shuffled" if self.shuffled_labels else self.seed
         return f"adapters/{self.place.stem}/{self.kind}-{run}.{self.key}.safetensors"
-
-    def run(self, results: Path, output: Path) -> None:
-        from orientprobe.stages.repair.run import run  # here, since it imports torch
-
-        run(self, results, output)
 
 
 def _split(asked: Questioning) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

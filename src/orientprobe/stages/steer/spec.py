@@ -80,11 +80,6 @@ class Steer(ModelSpec):
     def anonymous(self, store_keys: Mapping[str, str]) -> Self:
         return self.but(place=NOWHERE, directions=store_keys[self.directions])
 
-    def run(self, results: Path, output: Path) -> None:
-        from orientprobe.stages.steer.run import run  # here, since it imports torch
-
-        run(self, results, output)
-
 
 def plan_steering(plan: Plan) -> None:
     Directions.add_to(plan)

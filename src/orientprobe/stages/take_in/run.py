@@ -13,13 +13,15 @@ from orientprobe.storage.features import BLOCK_VALUES
 from orientprobe.storage.writer import Writer
 
 
-def take_in(spec: Import, path: Path) -> None:
+def run(spec: Import, results: Path, output: Path) -> None:
     source, step = Path(spec.file), max(1, BLOCK_VALUES // spec.width)
     if file_digest(source) != spec.digest:
         raise changed_file(source)
     attributes = {"source": "trained", "checkpoint": source.name, "revision": spec.digest, "dtype": "float32"}
     attributes |= {"made_elsewhere": "yes", "settings": spec.store_key}
-    writer = Writer(path, spec.recipe.labels(), {TAP: ((spec.width,), np.dtype(np.float32))}, attributes, resume=False)
+    writer = Writer(
+        output, spec.recipe.labels(), {TAP: ((spec.width,), np.dtype(np.float32))}, attributes, resume=False
+    )
     with open_foreign(source, spec.dataset) as foreign:
         starts = range(0, len(spec.rows), step)
         for start in counted(starts, "blocks", len(starts)):

@@ -2,7 +2,6 @@
 
 import math
 import re
-from pathlib import Path
 
 from orientprobe.config.limits import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH
 from orientprobe.core.errors import StudyError, under_key
@@ -31,11 +30,6 @@ class Import(FrameSpec, EmbeddingsSpec):
     digest: str
     rows: list[int]  # for each frame, its row in the file
     width: int
-
-    def run(self, results: Path, output: Path) -> None:
-        from orientprobe.stages.take_in.run import take_in
-
-        take_in(self, output)
 
 
 def plan_imports(plan: Plan) -> None:

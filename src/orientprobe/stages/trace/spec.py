@@ -1,7 +1,5 @@
 """Which frames are traced, and with which donors."""
 
-from pathlib import Path
-
 import numpy as np
 from pydantic import BaseModel
 
@@ -28,11 +26,6 @@ class Trace(OnTokens):
     @property
     def path(self) -> str:
         return f"work/traces/{self.place.stem}.{self.key}.json"
-
-    def run(self, results: Path, output: Path) -> None:
-        from orientprobe.stages.trace.run import run  # here, since it imports torch
-
-        run(self, results, output)
 
 
 def _trace(asked: Questioning, question: Choice) -> Trace:
