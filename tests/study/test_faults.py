@@ -93,6 +93,8 @@ def test_a_truncated_file_is_named_and_left_alone_unless_it_is_cheap(finished, s
     before, model_files = study.contents(), study.model_files()
     assert study.run("-n").count("is not whole") == 2
     assert study.contents() == before
+    study.clean("-n")
+    assert {path: before[path] for path in before if path.suffix == ".h5"}.items() <= study.contents().items()
     study.run("tables")
     assert (study.tables(), study.model_files()) == (finished.tables(), model_files)
 

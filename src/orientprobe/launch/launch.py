@@ -75,7 +75,9 @@ class Launch:
         cluster = workflow.non_local_exec or (workflow.dryrun and workflow.execution_settings.use_threads)
         with without_traceback():
             study, folders = self._read_study()
-            run = Run(study, Invocation(self.results, folders, real, cluster, workflow.resource_settings.cores or 1))
+            may_change = real and os.environ.get("ORIENTPROBE_CLEAN") != "list"
+            cores = workflow.resource_settings.cores or 1
+            run = Run(study, Invocation(self.results, folders, real, may_change, cluster, cores))
         os.environ.update(KEEP_FREED_MEMORY | dict(os.environ))
         os.environ[self._study_variable] = run.summary.key  # for jobs on a cluster
         self._tell_the_profile(spec for spec in run.specs.values() if spec.is_model_work)

@@ -38,6 +38,7 @@ class Invocation:
     results: Path
     folders: Sequence[Path]  # where relative paths may start
     real: bool  # whether jobs will run. If not, nothing is fetched
+    may_change_files: bool  # finished ones, in results/
     cluster: bool
     cores: int
 
@@ -66,22 +67,22 @@ class Run:
 
     def _prepare(self) -> None:
         """A dry run adds links and records, and changes no finished file."""
-        real, results = self.invocation.real, self.results
+        may_change, results = self.invocation.may_change_files, self.results
         plan = plan_study(self.survey, self.machine, self.dtypes)
-        stamps = take_over(plan, results, may_move=real)
+        stamps = take_over(plan, results, may_move=may_change)
         self.unsound = unsound_files(plan.specs.values(), results, self.survey.memo, stamps)
         self.survey.memo.save()
-        for path in self.unsound if real else ():
+        for path in self.unsound if may_change else ():
             path.unlink(missing_ok=True)
         link_stored_files(plan.specs.values(), results)
         self.summary = summarise(plan, results)
         self.specs = settled(plan, results) | {self.summary.key: self.summary}
-        if real:
+        if may_change:
             for name, current in self.summary.links.items():
                 set_aside(results / name, results / current)
             pin_dtypes(self.survey.config, results, self.dtypes)
-            for spec in self.specs.values():
-                save_spec(results, spec)
+        for spec in self.specs.values() if self.invocation.real else ():
+            save_spec(results, spec)
         self._request(self.summary.key, is_current=(results / self.summary.path).exists())
 
     def _machine_and_dtypes(self) -> tuple[Machine, dict[str, str]]:
