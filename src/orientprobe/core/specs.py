@@ -48,7 +48,7 @@ class Spec(Keyed):
         return [self.rule, self.version, super().identity()]
 
     def run(self, results: Path, output: Path) -> None:
-        """By default, the function `run` of the run.py beside the spec. Only now is that imported, and torch with it."""
+        """By default, `run` of the run.py beside the spec. Only now is that imported, and torch with it."""
         import_module("..run", type(self).__module__).run(self, results, output)
 
     def check_whole(self, path: Path, memo: FileMemo) -> None:
