@@ -93,7 +93,7 @@ def _gap(first: np.ndarray, second: np.ndarray) -> float:
 
 def probe(folder: Path) -> None:
     for frames, width in SIZES:
-        path, work = synthetic(folder, frames, width), f"ProbeSettings, {frames} × {width:,}"
+        path, work = synthetic(folder, frames, width), f"Probe, {frames} × {width:,}"
         ours = measure(_ours, path)
         report(work, "one product in memory", ours, measure(_one_product, path), 0.5, "no result to compare")
         # himalaya solves in the features' float32, which costs it degrees. In float64 it agrees with us.
@@ -115,7 +115,7 @@ def checksums(folder: Path) -> None:
     for frames, width in SIZES:
         ours, theirs = (measure(side, synthetic(folder, frames, width)) for side in (_ours, _unchecked))
         gap = agree(_gap(ours.result, theirs.result), 0, "°")
-        report(f"ProbeSettings, {frames} × {width:,}", "the same without checksums", ours, theirs, 0.9, gap)
+        report(f"Probe, {frames} × {width:,}", "the same without checksums", ours, theirs, 0.9, gap)
 
 
 def _default_splits(path: Path, shared: bool) -> Prepared:
