@@ -5,6 +5,7 @@ The probe is linear, so its reading after n swaps is a running sum over the swap
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -57,27 +58,35 @@ def substitution_curves(
     weights: Weights, anchor: np.ndarray, targets: Mapping[float, np.ndarray], seed: int = 0
 ) -> list[SubstitutionCurve]:
     """For each target (angle: features) and order: the prediction at about 130 values of n, and the n needed."""
-    width, varies = len(anchor), weights.scale > 0
-    varying = int(varies.sum()) or 1
+    width = len(anchor)
     counts = np.unique(np.round(np.r_[np.linspace(0, width, 101), np.geomspace(1, width, 40)]).astype(int))
     with ThreadPoolExecutor(min(threads(), 4)) as pool:
-        by_weight = pool.submit(weight_order, weights)
         shuffled = pool.submit(np.random.default_rng(seed).permutation, width)
+        # A feature that never changes, such as the reference's, moves nothing, and comes last in both sorted orders.
+        changes = reduce(np.logical_or, (anchor != target for target in targets.values()), weights.scale > 0)
+        kept = slice(None) if changes.all() else np.flatnonzero(changes)
+        weights = Weights(weights.standardised[kept], weights.scale[kept], weights.mean[kept], weights.intercept)
+        anchor, varies = anchor[kept], weights.scale > 0
+        varying = int(varies.sum()) or 1
+        by_weight = pool.submit(weight_order, weights)
+        at_random = pool.submit(lambda: _among(changes, shuffled.result()))
         raw = weights.raw
         end = complex(*(anchor - weights.mean) @ raw.view(float).reshape(-1, 2)) + weights.intercept
         # Turned so that the anchor's prediction lies along the real axis, "close enough" needs no arctangent.
         turn = np.exp(-1j * np.angle(end))
         turned = np.multiply(raw, turn, out=raw).astype(np.complex64)
+        in_turn = np.arange(len(anchor) + 1)
 
         def curves(angle: float) -> list[SubstitutionCurve]:
-            difference = anchor - targets[angle]
+            difference = anchor - targets[angle][kept]
             steps = turned * difference.astype(np.float32, copy=False)
             start = end * turn - steps.sum(dtype=complex)
-            orders = (by_weight.result(), descending(np.abs(difference)), shuffled.result())
+            by_difference = descending(np.abs(difference))
+            orders = ((by_weight.result(), in_turn), (by_difference, in_turn), at_random.result())
             found = []
-            for name, order in zip(ORDERS, orders, strict=True):
-                points, needed = _follow(steps, order, start, counts)
-                share = np.count_nonzero(varies.take(order[:needed])) / varying
+            for name, (order, swapped) in zip(ORDERS, orders, strict=True):
+                points, taken = _follow(steps, order, start, np.searchsorted(swapped, counts, side="right") - 1)
+                needed, share = int(swapped[taken]), np.count_nonzero(varies.take(order[:taken])) / varying
                 predicted = from_plane(points / turn)
                 found.append(
                     SubstitutionCurve(
@@ -89,10 +98,17 @@ def substitution_curves(
         return [curve for found in pool.map(curves, targets) for curve in found]
 
 
+def _among(chosen: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`order` for the chosen features alone, and how many of all features are swapped after 0, 1, 2 … of those."""
+    renumbered = np.where(chosen, np.cumsum(chosen, dtype=np.int32) - 1, -1).take(order)
+    turns = np.flatnonzero(renumbered >= 0)
+    return renumbered[turns].astype(np.intp), np.r_[0, turns + 1]
+
+
 def _follow(steps: np.ndarray, order: np.ndarray, start: complex, counts: np.ndarray) -> tuple[np.ndarray, int]:
     """The running sum at `counts`, and the n from which it stays within tolerance of the real axis."""
     slope = np.tan(TOLERANCE * abs(np.angle(start)))
-    points, needed, reached = np.full(len(counts), start), int(slope > 0), start
+    points, needed, reached = np.full(len(counts), start), min(int(slope > 0), len(order)), start
     for first in range(0, len(order), _STRIDE):
         path = steps.take(order[first : first + _STRIDE], mode="clip").astype(complex)
         path[0] += reached
