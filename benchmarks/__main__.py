@@ -11,6 +11,7 @@ BENCHMARKS = {
     "checksums": "analysis",
     "splits": "analysis",
     "substitution": "analysis",
+    "two_images": "two_images",
     "pooled": "photos",
     "million": "photos",
     "plan_photos": "photos",

@@ -268,3 +268,16 @@ def test_batches_run_across_photos_and_each_frame_keeps_its_reference(checkpoint
 def test_a_given_gpu_that_does_not_work_is_an_error():
     with pytest.raises(StudyError, match="given a GPU and cannot use it"):
         device.open_device("cuda")
+
+
+@pytest.mark.parametrize(("name", "images", "parts"), [("onevision", 2, 4), ("onevision", 1, 2), ("qwen", 2, 2)])
+def test_what_repeats_is_stored_once_and_the_plan_knows(checkpoint, tmp_path, name, images, parts):
+    pictures, folder = stimuli(tmp_path, CAT | {"crop": 28}), checkpoint(name)
+    ours, _ = run_extract(folder, pictures, tmp_path / "a.h5", images=images)
+    whole = ours.file["features/encoder"]
+    assert ours.file["parts/features/encoder/frame"].size * parts == whole.size
+    for row in (0, len(pictures) - 1):
+        np.testing.assert_allclose(whole[row], plain_features(folder, pictures, row, images)["encoder"], atol=1e-4)
+    family, view = read_family(folder), View(size=pictures.size, images=images, processor={}, taps=["encoder"])
+    shapes = inspection.describe_view(family, folder, inspection.describe_model(family, folder), view)
+    assert shapes.copies == {"encoder": parts // images}

@@ -71,7 +71,7 @@ def test_the_public_probe_checks_a_dataset_of_ours(tmp_path):
     store(tmp_path / "a.h5", FEATURES, range(40)).file.close()
     overwrite(tmp_path / "a.h5", 200_000)
     with h5py.File(tmp_path / "a.h5") as file, pytest.raises(StudyError, match="damaged"):
-        fit_probe(file["features/encoder"], file["angle"][:])
+        fit_probe(file["features/encoder"], file["angle"][:], unit="degrees")
 
 
 @pytest.mark.parametrize("share", np.linspace(0, 0.95, 12))

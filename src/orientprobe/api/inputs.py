@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from orientprobe.config.limits import MAX_FLAT_FRAMES, MAX_POOLED_WIDTH
 from orientprobe.core.errors import StudyError
 from orientprobe.stimuli.units import DEGREES_IN, doubt_about
-from orientprobe.storage.features import as_matrix
+from orientprobe.storage.parts import as_matrix
 
 UNIT_FIX = "Pass unit='degrees', unit='radians', or the degrees that one step is, as in unit=60."
 

@@ -22,7 +22,8 @@ from orientprobe.probing.fitted import Solved, Weights
 from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.probing.splits import given_fold, in_first_fold, random_test_rows
 from orientprobe.storage.embeddings import OPEN_OPTIONS
-from orientprobe.storage.features import Features, as_matrix, read_row
+from orientprobe.storage.features import Features, read_row
+from orientprobe.storage.parts import as_matrix
 
 # The weights of a file or a larger array take a second pass, which waits until they are wanted.
 EAGER_VALUES = 50_000_000

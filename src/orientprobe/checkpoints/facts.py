@@ -26,6 +26,7 @@ class Shapes(BaseModel):
     tokens_encoded: int  # by the tower, for each frame
     prompt_tokens: int
     gridless: list[str] = []  # taps whose tokens have no known place in the frame
+    copies: dict[str, int] = {}  # for each tap with tokens for each image, in how many equal parts they come
 
 
 class Architecture(BaseModel):

@@ -59,7 +59,8 @@ class Work:
     frames: int  # through the tower
     prompts: int = 0  # through the language model
     steps: int = 0  # tokens decoded in turn
-    frame_bytes: int = 0  # stored
+    frame_bytes: int = 0  # of features
+    stored_bytes: float = 0  # for each frame. What repeats is stored once
     trains: bool = False
     merges: bool = False  # a PEFT adapter, into the whole model in main memory
 
@@ -79,7 +80,7 @@ def model_cost(
         return Cost(frames=work.frames, gpu=machine.gpu, known=False)
     width = value_bytes(dtype)
     language = facts.parameters - facts.vision_parameters if work.prompts else 0
-    weights, disk = (facts.vision_parameters + language) * width, work.frames * work.frame_bytes
+    weights, disk = (facts.vision_parameters + language) * width, work.frames * work.stored_bytes
     # On a CPU the keys and values of a batch, and one copy of them, are in main memory too.
     cache_values = 4 * ASK_BATCH["cpu"] * facts.language_layers * facts.language_width * shapes.prompt_tokens
     if work.trains:  # what the backward pass keeps

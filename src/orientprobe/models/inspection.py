@@ -16,6 +16,7 @@ from orientprobe.models.families import Family
 from orientprobe.models.families.general import blocks_of
 from orientprobe.models.geometry import token_positions
 from orientprobe.models.loading import empty_model, load_model, load_processor, vision_names
+from orientprobe.models.repeats import tile_copies
 from orientprobe.models.runner import Runner, chat_text
 from orientprobe.models.taps import Tap, resolve_taps
 
@@ -95,6 +96,7 @@ def describe_view(family: Family, folder: Path, facts: Architecture, view: View)
     return Shapes(
         gridless=[name for name, kind in kinds.items() if not has_grid[kind]],
         shapes={name: shapes[name] for name in wanted},
+        copies=tile_copies(runner, view.size, wanted, shapes),
         needs_language=any(name not in vision for name in wanted),
         tokens_encoded=round(share_encoded * np.prod(shapes["vision.0" if facts.language_layers else "encoder"][:-1])),
         prompt_tokens=prompt_tokens,

@@ -1,6 +1,7 @@
 """A fitted probe, whichever solver found it."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from orientprobe.core.angles import from_plane
 from orientprobe.probing.gram import Blocks, scan
 from orientprobe.probing.splits import Fold
 from orientprobe.storage.features import as_floats, row_blocks
+from orientprobe.storage.parts import parts_of
 
 
 @dataclass(frozen=True)
@@ -29,17 +31,21 @@ class Weights:
         """[frames]: the predicted cos + i sin for any features of the same width."""
         raw = self.raw.view(float).reshape(-1, 2)
 
-        def accumulate(blocks: Blocks) -> np.ndarray:
+        def accumulate(places: list[slice], blocks: Blocks) -> np.ndarray:
             total = np.zeros((features.shape[0], 2))
             for columns, stored in blocks:
-                total += (as_floats(stored) - self.mean[columns]) @ raw[columns]
+                for place in places:
+                    total += (as_floats(stored) - self.mean[place][columns]) @ raw[place][columns]
             return total
 
         if features.shape[0] > MAX_FLAT_FRAMES:
-            parts = np.vstack([(block - self.mean) @ raw for _, block in row_blocks(features)])
+            points = np.vstack([(block - self.mean) @ raw for _, block in row_blocks(features)])
         else:
-            parts = np.sum(scan(features, accumulate), axis=0)
-        return parts.view(complex)[:, 0] + self.intercept
+            points = np.zeros((features.shape[0], 2))
+            for part in parts_of(features):
+                if places := [place for place in part.places if raw[place].any()]:
+                    points += np.sum(scan(part.features, partial(accumulate, places)), axis=0)
+        return points.view(complex)[:, 0] + self.intercept
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from orientprobe.core.hardware import threads
 from orientprobe.core.progress import counted
 from orientprobe.storage.features import CHUNK_COLUMNS, as_floats, read_stored
+from orientprobe.storage.parts import parts_of, varying_parts
 
 Outcome = TypeVar("Outcome")
 Blocks = Iterator[tuple[slice, np.ndarray]]
@@ -98,9 +100,12 @@ def gram_matrices(features: Any, trains: Sequence[np.ndarray], precision: type) 
                     _add_products(grams, folds, shifted, scales)
         return grams
 
-    total, *others = scan(features, accumulate)
-    for other in others:
-        total += other
+    total = None
+    for part in varying_parts(features):
+        for grams in scan(part.features, accumulate):
+            grams *= len(part.places)
+            total = grams if total is None else np.add(total, grams, out=total)
+    assert total is not None
     if frames <= MANY_FRAMES:
         for gram in total:
             np.copyto(gram, gram.T, where=~np.tri(frames, dtype=bool))
@@ -129,10 +134,13 @@ def select_columns(features: Any, chosen: np.ndarray) -> np.ndarray:
     """`features[:, chosen]` for sorted columns, which HDF5 itself is slow at."""
     selected = np.empty((features.shape[0], len(chosen)))
 
-    def collect(blocks: Blocks) -> None:
+    def collect(places: list[slice], blocks: Blocks) -> None:
         for columns, stored in blocks:
-            first, last = np.searchsorted(chosen, [columns.start, columns.stop])
-            selected[:, first:last] = as_floats(stored[:, chosen[first:last] - columns.start])
+            for start in (place.start + columns.start for place in places):
+                first, last = np.searchsorted(chosen, [start, start + stored.shape[1]])
+                selected[:, first:last] = as_floats(stored[:, chosen[first:last] - start])
 
-    scan(features, collect)
+    for part in parts_of(features):
+        if any(((place.start <= chosen) & (chosen < place.stop)).any() for place in part.places):
+            scan(part.features, partial(collect, part.places))
     return selected

@@ -1,6 +1,7 @@
 """The paper's section 4: standardise, fit ridge regressions for the sine and cosine, and take atan2."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -15,6 +16,7 @@ from orientprobe.probing.primal import fit_primal
 from orientprobe.probing.ridge import Ridge
 from orientprobe.probing.splits import Fold
 from orientprobe.storage.features import as_floats
+from orientprobe.storage.parts import varying_parts
 
 NOT_FINITE = "The features hold NaN or infinity. Compute them again, in float32 if need be."
 GRAM_BYTES = 2**29  # folds beyond this wait for another pass
@@ -38,7 +40,7 @@ def fit_folds(
 
 def _fit_dual(features: Any, angles: np.ndarray, folds: Sequence[Fold], shuffles: int, seed: int) -> list[Probe]:
     """Large inputs are multiplied in float32. Where that rounding could move a prediction, a fold is redone."""
-    frames, columns = features.shape
+    frames, columns = features.shape[0], sum(part.features.shape[1] for part in varying_parts(features))
     precisions = [np.float32, np.float64] if columns > max(4 * frames, 20_000) else [np.float64]
     at_once = max(1, GRAM_BYTES // (8 * frames**2 * workers(frames)))
     probes: dict[int, Probe] = {}
@@ -106,13 +108,15 @@ def primal_weights(features: Any, probe: Solved) -> Weights:
     by_row[:, train] = probe.dual.real, probe.dual.imag, np.full(len(train), 1 / len(train))
     weights = Weights(np.zeros(width, complex), np.zeros(width), np.zeros(width), probe.intercept)
 
-    def fill(blocks: Blocks) -> None:
+    def fill(places: list[slice], blocks: Blocks) -> None:
         for columns, stored in blocks:
             for _, shifted, (scale,) in standardise(stored):
                 cos, sin, offset = by_row @ shifted  # the dual weights sum to zero, so the shift drops out
-                weights.standardised[columns] = (cos + 1j * sin) * scale
-                weights.scale[columns] = scale
-                weights.mean[columns] = as_floats(stored[origin]) + offset
+                for place in places:
+                    weights.standardised[place][columns] = (cos + 1j * sin) * scale
+                    weights.scale[place][columns] = scale
+                    weights.mean[place][columns] = as_floats(stored[origin]) + offset
 
-    scan(features, fill)
+    for part in varying_parts(features):
+        scan(part.features, partial(fill, part.places))
     return weights

@@ -14,9 +14,9 @@ from PIL import Image
 from orientprobe.config.taps import ONE_VECTOR_TAP
 from orientprobe.core.errors import NewerFormatError, StudyError
 from orientprobe.core.files import canonical, damaged
-from orientprobe.storage.features import Features
+from orientprobe.storage.parts import open_features
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 THUMBNAIL_SIDE = 16
 TOKENS = "_tokens"  # what the language model is given. It is stored like a tap, and never probed
 # HDF5's locks fail on some cluster file systems, and its chunk cache only adds a copy.
@@ -73,7 +73,7 @@ class Embeddings:
             columns = {field.name: self.file[field.name] for field in fields(Labels)}
             columns["photo"] = columns["photo"].asstr()
             self.labels = Labels(**{name: column[:] for name, column in columns.items()})
-            self.features = {tap: Features(dataset) for tap, dataset in self.file["features"].items()}
+            self.features = {tap: open_features(dataset) for tap, dataset in self.file["features"].items()}
             self.shapes = {tap: tuple(each.dataset.attrs["shape"].tolist()) for tap, each in self.features.items()}
             sound = self.file["frames_stored"][()] == len(self.labels.angle) and self._outline_is_sound()
         except (*UNREADABLE, AttributeError) as error:
@@ -84,7 +84,7 @@ class Embeddings:
     def _outline_is_sound(self) -> bool:
         if self.attributes["format_version"] == 1:
             return True
-        checked = all(features.checksums is not None for features in self.features.values())
+        checked = all(features.is_checked for features in self.features.values())
         return checked and self.attributes["outline"] == outline_digest(self.labels, self.shapes)
 
     def __enter__(self) -> Self:

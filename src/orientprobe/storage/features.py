@@ -38,6 +38,16 @@ def transfer(operation: Any, dataset: h5py.Dataset, corner: tuple[int, int], blo
     operation(h5s.create_simple(block.shape), space, block, mtype=dataset.id.get_type())
 
 
+def read_unchecked(dataset: h5py.Dataset, rows: slice, columns: slice = slice(None)) -> np.ndarray:
+    down, across = range(dataset.shape[0])[rows], range(dataset.shape[1])[columns]
+    block = np.empty((len(down), len(across)), _stored_dtype(dataset))
+    try:
+        transfer(dataset.id.read, dataset, (down.start, across.start), block)
+    except OSError as error:
+        raise damaged(dataset.file.filename, error) from error
+    return block
+
+
 def checksums(block: np.ndarray) -> np.ndarray:
     """[rows, chunks]: one more than the sum of the 64-bit words in each row's part of each chunk of columns.
 
@@ -62,6 +72,7 @@ class Features:
         self.dtype, self.filename = _stored_dtype(dataset), dataset.file.filename
         sums = dataset.file.get(f"checksums{dataset.name}")  # format 1 has none
         self.checksums = None if sums is None else sums[:]
+        self.is_checked = sums is not None
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -71,28 +82,12 @@ class Features:
 
     def read(self, rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
         """`columns` must start and end where chunks do."""
-        block, first_chunk = self.unchecked(rows, columns), (columns.start or 0) // CHUNK_COLUMNS
+        block, first_chunk = read_unchecked(self.dataset, rows, columns), (columns.start or 0) // CHUNK_COLUMNS
         if self.checksums is not None:
             found = checksums(block)
             if not np.array_equal(found, self.checksums[rows, first_chunk : first_chunk + found.shape[1]]):
                 raise damaged(self.filename, f"some of its {self.dataset.name[1:]} differ from what was written")
         return block
-
-    def unchecked(self, rows: slice, columns: slice = slice(None)) -> np.ndarray:
-        down, across = range(self.shape[0])[rows], range(self.shape[1])[columns]
-        block = np.empty((len(down), len(across)), self.dtype)
-        try:
-            transfer(self.dataset.id.read, self.dataset, (down.start, across.start), block)
-        except OSError as error:
-            raise damaged(self.filename, error) from error
-        return block
-
-
-def as_matrix(features: Any) -> Any:
-    """Whatever a user hands over, as something that `read_stored` takes."""
-    if isinstance(features, h5py.Dataset) and "writer_key" in features.file.attrs and features.ndim == 2:
-        return Features(features)
-    return features if hasattr(features, "chunks") else np.asarray(features)
 
 
 def read_stored(features: Any, rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:

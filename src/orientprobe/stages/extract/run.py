@@ -10,10 +10,12 @@ import numpy as np
 from orientprobe.models.batching import Feed, Prepared
 from orientprobe.models.outgoing import Outgoing
 from orientprobe.models.pooling import Pooler
+from orientprobe.models.repeats import tile_copies
 from orientprobe.models.runner import Images, Runner
 from orientprobe.models.taps import resolve_taps
 from orientprobe.stages.extract.spec import Extract
 from orientprobe.stimuli.frames import Frames
+from orientprobe.storage.parts import Repeats
 from orientprobe.storage.writer import Writer
 
 BATCH_BYTES = 2**27  # of features
@@ -49,7 +51,10 @@ def extract(
     feed = Feed(runner, frames, prime)
     feed.prime(0)
     layout = {name: (block.shape[1:], block.dtype) for name, block in sample.items()}
-    writer = Writer(path, frames.labels, layout, runner.provenance() | {"settings": settings})
+    flat = {name: tap for name, tap in taps.items() if name in layout}
+    copies = tile_copies(runner, frames.size, flat, {name: layout[name][0] for name in flat})
+    repeats = {name: Repeats(runner.setup.images, count) for name, count in copies.items()}
+    writer = Writer(path, frames.labels, layout, runner.provenance() | {"settings": settings}, repeats=repeats)
     resumed_at = writer.stored
     if resumed_at:
         print(f"Resuming at frame {resumed_at} of {writer.frames}.", flush=True)

@@ -12,6 +12,7 @@ from orientprobe.jobs.place import Place, Stored
 from orientprobe.jobs.plan import Plan, Stage
 from orientprobe.jobs.specs import EmbeddingsSpec, ModelSpec
 from orientprobe.stages.join import add_source
+from orientprobe.storage.parts import Repeats
 
 
 class Extract(ModelSpec, EmbeddingsSpec):
@@ -37,21 +38,23 @@ def _add_extractions(plan: Plan, trained: Place) -> None:
         places.append(back)
     for place in places:
         parts, keeps_tokens = [], place == trained and trained.set in model.choose
-        frame_bytes = _frame_bytes(plan, trained, shapes, keeps_tokens) if shapes else 0
+        frame_bytes, stored_bytes = _frame_bytes(plan, trained, shapes, keeps_tokens) if shapes else (0, 0)
         for shard in plan.shards[place.control("pixels")]:
             prompts = shard.frames if plan.taps_language(trained) else 0
-            fields = plan.model_fields(place, Work(shard.frames, prompts=prompts, frame_bytes=frame_bytes), shard)
+            work = Work(shard.frames, prompts=prompts, frame_bytes=frame_bytes, stored_bytes=stored_bytes)
+            fields = plan.model_fields(place, work, shard)
             parts.append(Extract(taps=model.taps, poolings=protocol.stored, keeps_tokens=keeps_tokens, **fields))
         add_source(plan, parts, protocol, shapes.shapes if shapes else {}, model.images)
 
 
-def _frame_bytes(plan: Plan, place: Place, shapes: Shapes, keeps_tokens: bool) -> int:
-    """Refuses poolings that the features cannot have."""
+def _frame_bytes(plan: Plan, place: Place, shapes: Shapes, keeps_tokens: bool) -> tuple[int, float]:
+    """In memory, and on the disk. Refuses poolings that the features cannot have."""
     name, facts = place.model, plan.survey.checkpoints[place.model].facts
     assert facts
     images = plan.config.models[name].images
     source = replace(plan.pixels(place), stored=Stored(place=place, key=""), shapes=shapes.shapes, images=images)
     total = keeps_tokens * shapes.prompt_tokens * facts.language_width * value_bytes(plan.dtypes[name])
+    stored = float(total)
     for tap, pooling in product(shapes.shapes, source.protocol.stored):
         width = source.width(tap, pooling)
         if grid_side(pooling) and tap in shapes.gridless:
@@ -64,8 +67,11 @@ def _frame_bytes(plan: Plan, place: Place, shapes: Shapes, keeps_tokens: bool) -
                 f"models.{name}: '{pooling}' at '{tap}' has {width:,} features, past the limit of "
                 f"{MAX_POOLED_WIDTH:,} for more than {MAX_FLAT_FRAMES:,} frames. Use 'mean', or a coarser grid."
             )
-        total += width * value_bytes(plan.dtypes[name] if pooling == "flat" else "float32")
-    return total
+        size = width * value_bytes(plan.dtypes[name] if pooling == "flat" else "float32")
+        repeats = Repeats(images, shapes.copies[tap]) if pooling == "flat" and tap in shapes.copies else Repeats()
+        total += size
+        stored += size * repeats.stored_share(source.recipe.frames, len(source.recipe.photos))
+    return total, stored
 
 
 STAGE = Stage(order=20, jobs=[Extract], plan=plan_extractions)
