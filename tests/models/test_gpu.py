@@ -171,7 +171,7 @@ def test_a_real_out_of_memory_error_is_survived(checkpoint, tmp_path, capsys):
 @pytest.mark.parametrize("name", [*PAPER, "siglip"])
 def test_the_check_reports_the_card(checkpoint, tmp_path, name):
     setup = Setup(folder=str(checkpoint(name)), prompt=PROMPT if name in PAPER else None, device="cuda")
-    found = check(setup, stimuli(tmp_path, CAT), ["encoder"])
+    found = check(setup, stimuli(tmp_path, CAT), ["encoder"], trains=("llm", 4) if name in PAPER else None)
     assert (found.problem, found.device) == ("", f"cuda ({torch.cuda.get_device_name()})")
     assert min(found.peak_bytes, found.frames_per_second) > 0
 

@@ -19,6 +19,7 @@ class Cost(BaseModel):
     seconds: float = 1
     threads: int = 1
     memory_mb: float = 1000
+    gpu_bytes: float = 0  # the least that it needs, with batches of one frame
     disk: float = 0
     download: float = 0
     frames: int = 0

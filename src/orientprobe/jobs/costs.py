@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from orientprobe.checkpoints.facts import Check, Facts, Shapes
-from orientprobe.config.limits import ASK_BATCH, solves_in_primal
+from orientprobe.config.limits import ASK_BATCH, KEPT_VECTORS, PASS_TOKENS, recomputes_layers, solves_in_primal
 from orientprobe.core.specs import Cost
 from orientprobe.stimuli.recipe import Recipe
 from orientprobe.storage.embeddings import THUMBNAIL_SIDE
@@ -22,6 +22,8 @@ SHARED_SECONDS = 300  # of one core. On a cluster, shorter analyses share a subm
 DECODING_BYTES = 14  # for each pixel of a picture that is being read
 LABEL_BYTES = 100  # a frame
 MB = 1e6
+GPU_OVERHEAD = 1.5e9  # CUDA's own, and the tower's work on a frame
+QUANTISED_BYTES = {"4bit": 0.6, "8bit": 1.05}  # a weight, with the embeddings and scales that stay as they are
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Work:
     frame_bytes: int = 0  # of features
     stored_bytes: float = 0  # for each frame. What repeats is stored once
     trains: bool = False
+    quantize: str | None = None
     merges: bool = False  # a PEFT adapter, into the whole model in main memory
 
 
@@ -81,11 +84,13 @@ def model_cost(
     width = value_bytes(dtype)
     language = facts.parameters - facts.vision_parameters if work.prompts else 0
     weights, disk = (facts.vision_parameters + language) * width, work.frames * work.stored_bytes
-    # On a CPU the keys and values of a batch, and one copy of them, are in main memory too.
-    cache_values = 4 * ASK_BATCH["cpu"] * facts.language_layers * facts.language_width * shapes.prompt_tokens
-    if work.trains:  # what the backward pass keeps
-        cache_values = 50 * facts.language_layers * facts.language_width * max(shapes.prompt_tokens, 1024)
-    cache = cache_values * width if work.prompts and not machine.gpu else 0
+    held = _held_for_a_token(machine, facts, shapes, width, work)
+    # A CPU's batch is never halved, and its attention keeps about twice as much for the backward pass.
+    tokens = (
+        2 * max(shapes.prompt_tokens, PASS_TOKENS["cpu"]) if work.trains else ASK_BATCH["cpu"] * shapes.prompt_tokens
+    )
+    cache = 0 if machine.gpu else held * tokens
+    on_card = facts.vision_parameters * width + language * QUANTISED_BYTES.get(work.quantize or "", width)
     memory = (5000 if machine.gpu else 3000) + (1.3 * weights + cache + 6 * work.frame_bytes) / MB
     memory += work.merges * facts.parameters * width / MB
     seconds = _model_seconds(machine, machine.checks.get(name), width, facts, shapes, work)
@@ -94,10 +99,21 @@ def model_cost(
         seconds=START_SECONDS + (seconds if machine.gpu else seconds / threads) + (weights + disk) / DISK_RATE,
         threads=threads,
         memory_mb=memory + decoding_mb(recipe, threads),
+        gpu_bytes=machine.gpu * (GPU_OVERHEAD + on_card + held * shapes.prompt_tokens),
         disk=disk,
         frames=work.frames,
         gpu=machine.gpu,
     )
+
+
+def _held_for_a_token(machine: Machine, facts: Facts, shapes: Shapes, width: int, work: Work) -> int:
+    """Bytes, while the language model works on a prompt."""
+    layers, vector = facts.language_layers, facts.language_width * width
+    if not work.trains:  # keys and values, and one copy of them
+        return 4 * layers * vector if work.prompts else 0
+    if recomputes_layers(layers, facts.language_width, shapes.prompt_tokens, width, machine.device):
+        return (layers + 2 * KEPT_VECTORS) * vector  # each layer's input, and one layer with its gradients
+    return KEPT_VECTORS * layers * vector
 
 
 def _model_seconds(

@@ -104,7 +104,13 @@ class Plan:
             "setup": setup,
             "batch_size": model.batch_size,
             "cost": model_cost(
-                self.machine, name, setup.dtype, checkpoint.facts, shapes, recipe, replace(work, merges=bool(fine_tune))
+                self.machine,
+                name,
+                setup.dtype,
+                checkpoint.facts,
+                shapes,
+                recipe,
+                replace(work, merges=bool(fine_tune), quantize=setup.quantize),
             ),
         }
 

@@ -41,6 +41,9 @@ def describe_plan(
     table = tabulate([*rows, total], HEADERS, disable_numparse=True, colalign=["left", *["right"] * 7])
     where = "GPUs" if machine.gpu else "the cluster's CPUs" if machine.cluster else "this machine's CPU"
     notes = [f"Models run on {where}, in {_by_value(dtypes)}."] if dtypes else []
+    least = {name: max((cost.gpu_bytes for owner, cost in jobs if owner == name), default=0) for name in sorted(dtypes)}
+    if needs := [f"{count / 1e9:.0f} GB ({name})" for name, count in least.items() if count]:
+        notes.append(f"A card needs about {', '.join(needs)}, for one frame at a time.")
     if machine.checks:
         devices = {name: check.device for name, check in machine.checks.items()}
         notes.append(f"The times of {', '.join(sorted(devices))} use rates measured on {_by_value(devices)}.")

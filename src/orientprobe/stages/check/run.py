@@ -14,15 +14,19 @@ from orientprobe.answers.forms import Form
 from orientprobe.checkpoints.facts import Check
 from orientprobe.checkpoints.setup import Setup
 from orientprobe.config.limits import ASK_BATCH
+from orientprobe.config.study import RepairKind
 from orientprobe.core.errors import StudyError
 from orientprobe.core.files import write_text
 from orientprobe.core.hardware import threads
+from orientprobe.models.adapters import add_adapter
 from orientprobe.models.batching import Feed, Prepared
-from orientprobe.models.device import device_name, if_it_fits, native_dtype
-from orientprobe.models.language import Reading
+from orientprobe.models.device import GpuFull, device_name, if_it_fits, native_dtype
+from orientprobe.models.language import Reading, finite, log_probabilities
+from orientprobe.models.loading import four_bit_layers, keep_unpacked
 from orientprobe.models.outgoing import Outgoing
 from orientprobe.models.runner import Runner
 from orientprobe.models.taps import Tap, resolve_taps
+from orientprobe.models.training import spare_memory
 from orientprobe.stages.check.spec import CheckModel
 from orientprobe.stimuli.frames import Frames
 
@@ -34,15 +38,23 @@ TIMED_TOKENS = 8
 
 def run(spec: CheckModel, results: Path, output: Path) -> None:
     """A fault is a result too, so that every model gets its line in the table."""
-    found = check(spec.setup, Frames(spec.recipe), spec.taps, spec.batch_size)
+    found = check(spec.setup, Frames(spec.recipe), spec.taps, spec.batch_size, spec.trains)
     found.tokens_per_frame = spec.tokens_per_frame
     write_text(output, found.model_dump_json())
 
 
-def check(setup: Setup, frames: Frames, tap_names: Sequence[str], batch_size: int | None = None) -> Check:
+def check(
+    setup: Setup,
+    frames: Frames,
+    tap_names: Sequence[str],
+    batch_size: int | None = None,
+    trains: tuple[RepairKind, int] | None = None,
+) -> Check:
     found = Check(checkpoint=setup.checkpoint, threads=threads())
     try:
         runner = Runner.load(setup)
+        if trains:
+            keep_unpacked(four_bit_layers(runner.model))
         found.device, found.native_dtype = device_name(runner.device), native_dtype(runner.device)
         found.dtype = str(runner.model.dtype).removeprefix("torch.")
         found.difference = if_it_fits(partial(_difference_from_plain_pass, runner, frames, tap_names))
@@ -54,6 +66,8 @@ def check(setup: Setup, frames: Frames, tap_names: Sequence[str], batch_size: in
         found.frames_per_second = _frames_per_second(runner, frames, batch_size)
         if setup.prompt is not None:
             found.prompt_tokens_per_second, found.seconds_per_step = _language_rates(runner, frames, batch_size)
+        if trains:
+            _train_on_one_frame(runner, frames, *trains)
         found.peak_bytes = _peak_bytes(runner.device)
     except StudyError as error:
         found.problem = str(error)
@@ -131,6 +145,24 @@ def _language_rates(runner: Runner, frames: Frames, batch_size: int | None) -> t
         return reading.ids.numel() / (read - start), (time.perf_counter() - read) / len(steps)
 
     return next(Feed(runner, frames, runner.keep_reference).batches(range(size), size, answer))[1]
+
+
+def _train_on_one_frame(runner: Runner, frames: Frames, kind: RepairKind, rank: int) -> None:
+    weights = list(add_adapter(runner, kind, rank).values())
+    images = Feed(runner, frames, runner.keep_reference).prepare(0).images
+    spare_memory(runner, runner.text["input_ids"].numel())
+
+    def forward_and_back() -> None:
+        with runner.tiles.disabled():
+            inputs, _ = runner.through_tower(runner.image_inputs([images]), 1)
+        loss = log_probabilities(runner.model, inputs | runner.send(runner.text), 1).max()
+        for gradient in torch.autograd.grad(loss, weights):
+            finite(gradient)
+
+    try:
+        if_it_fits(forward_and_back)
+    except GpuFull:
+        raise GpuFull(f"Training the repair '{kind}' on one frame") from None
 
 
 def _peak_bytes(device: torch.device) -> int:

@@ -3,6 +3,7 @@
 import math
 
 from orientprobe.config.limits import ASK_BATCH
+from orientprobe.config.study import RepairKind
 from orientprobe.jobs.costs import Work
 from orientprobe.jobs.plan import Plan, Stage
 from orientprobe.jobs.specs import ModelSpec
@@ -15,6 +16,7 @@ class CheckModel(ModelSpec):
     is_stored = is_model_work = False
     tokens_per_frame: int  # that the tower encodes
     taps: list[str]
+    trains: tuple[RepairKind, int] | None = None  # the kind and the rank of the model's most demanding adapter
 
     @property
     def path(self) -> str:
@@ -35,9 +37,12 @@ def _check(plan: Plan, name: str) -> CheckModel:
     )
     language = CHECK_WORK if hardest.setup.prompt is not None else 0
     first_shard = plan.shards[hardest.place.control("pixels")][0]
-    fields = plan.model_fields(hardest.place, Work(CHECK_WORK, prompts=language, steps=language), first_shard)
+    model, ranks = plan.config.models[name], plan.config.repair
+    work = Work(CHECK_WORK, prompts=language, steps=language, trains=bool(model.repairs))
+    fields = plan.model_fields(hardest.place, work, first_shard)
     fields["setup"] = fields["setup"].but(adapter=None)  # which the model's own forward pass lacks
-    model = plan.config.models[name]
+    if model.repairs:
+        fields["trains"] = ("llm", ranks.llm_rank) if "llm" in model.repairs else (model.repairs[0], ranks.rank)
     shapes = plan.survey.checkpoints[name].shapes(model, hardest.recipe.size)
     return CheckModel(taps=model.taps, tokens_per_frame=shapes.tokens_encoded if shapes else 0, **fields)
 

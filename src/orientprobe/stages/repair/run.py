@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from orientprobe.config.limits import PASS_TOKENS
 from orientprobe.core.errors import StudyError
 from orientprobe.core.files import fingerprint, partial_path, partials, write_bytes
 from orientprobe.core.progress import counted
@@ -21,12 +22,13 @@ from orientprobe.models.language import Prompt, finite, log_probabilities
 from orientprobe.models.loading import four_bit_layers, keep_unpacked
 from orientprobe.models.runner import Runner
 from orientprobe.models.stored_tokens import StoredTokens
+from orientprobe.models.training import spare_memory
 from orientprobe.stages.repair.spec import Repair
 from orientprobe.storage.adapters import AdapterFacts, Epoch, adapter_bytes, read_adapter
 from orientprobe.storage.embeddings import Embeddings
 
 STEP_FRAMES = 8
-PASS_TOKENS = {"cpu": 1024, "cuda": 8192}  # a step is split into passes, since the backward pass keeps every layer
+FLOAT16_LOSS_SCALE = 2.0**16  # without it, most gradients are too small for float16 to hold
 WARM_UP = 0.1  # of the steps
 SAVE_SECONDS = 60
 
@@ -55,7 +57,10 @@ class Training:
         self.tokens = StoredTokens(runner, embeddings, spec.recipe.size)
         self.photo = np.unique(embeddings.labels.photo, return_inverse=True)[1]
         self.lessons = list(self._lessons())
-        self.passes = Batches(max(1, PASS_TOKENS[runner.device.type] // len(self.lessons[0].prompt.ids)))
+        prompt_tokens = len(self.lessons[0].prompt.ids)
+        spare_memory(runner, prompt_tokens)
+        self.passes = Batches(max(1, PASS_TOKENS[runner.device.type] // prompt_tokens))
+        self.loss_scale = FLOAT16_LOSS_SCALE if runner.model.dtype == torch.float16 else 1.0
         self.facts = AdapterFacts(
             kind=spec.kind,
             rank=spec.rank,
@@ -102,19 +107,30 @@ class Training:
         lessons = random.permutation(np.arange(len(starts)) + epoch) % len(self.lessons)
         return [(self.lessons[each], ordered[at : at + STEP_FRAMES]) for each, at in zip(lessons, starts, strict=True)]
 
-    def _learn(self, lesson: Lesson, rows: list[int], learning_rate: float) -> float:
+    def set_gradients(self, lesson: Lesson, rows: list[int]) -> float:
+        """Returns the mean loss."""
         weights, total = list(self.weights.values()), 0.0
 
         def gradients(part: list[int]) -> tuple[float, tuple[torch.Tensor, ...]]:
             loss = finite(self.loss(lesson, part)) / len(rows)
-            return loss.item(), torch.autograd.grad(loss, weights)
+            return loss.item(), torch.autograd.grad(loss * self.loss_scale, weights)
 
         self.optimiser.zero_grad()
         for _, (loss, found) in self.passes.run(rows, gradients):
             total += loss
             for weight, gradient in zip(weights, found, strict=True):
-                weight.grad = gradient if weight.grad is None else weight.grad + gradient
-        finite(torch.nn.utils.clip_grad_norm_(weights, 1.0))
+                unscaled = gradient / self.loss_scale
+                weight.grad = unscaled if weight.grad is None else weight.grad + unscaled
+        return total
+
+    def _learn(self, lesson: Lesson, rows: list[int], learning_rate: float) -> float:
+        while True:  # a step whose gradients overflow is taken again, so that none is lost
+            total = self.set_gradients(lesson, rows)
+            norm = torch.nn.utils.clip_grad_norm_(self.weights.values(), 1.0)
+            if norm.isfinite() or self.loss_scale == 1:
+                break
+            self.loss_scale /= 2
+        finite(norm)
         self.optimiser.param_groups[0]["lr"] = learning_rate
         self.optimiser.step()
         return total
@@ -150,7 +166,8 @@ class Training:
         write_bytes(self.path, adapter_bytes(self.facts, self.best))
 
     def _save_state(self) -> None:
-        arrays = {"losses": np.array(self.losses)} | {f"best/{name}": each for name, each in self.best.items()}
+        arrays = {"losses": np.array(self.losses), "loss_scale": np.array([self.loss_scale])}
+        arrays |= {f"best/{name}": each for name, each in self.best.items()}
         for name, weight in self.weights.items():
             parts = {"weight": weight, **self.optimiser.state[weight]}
             arrays |= {f"{part}/{name}": each.detach().cpu().numpy() for part, each in parts.items()}
@@ -167,7 +184,7 @@ class Training:
         if not states:
             return
         self.facts, arrays = max(states, key=lambda state: state[0].steps)
-        self.losses = arrays["losses"].tolist()
+        self.losses, self.loss_scale = arrays["losses"].tolist(), arrays["loss_scale"].item()
         self.best = {name: arrays[f"best/{name}"] for name in self.weights if self.facts.epochs}
         state = {}
         for number, (name, weight) in enumerate(self.weights.items()):
