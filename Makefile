@@ -25,9 +25,15 @@ test-slow: install
 
 # Installs nothing and needs no network, so it runs on a compute node. Without .venv, it uses PYTHON's own packages.
 GPU_PYTHON := PYTHONPATH=src:$$PYTHONPATH HF_HUB_OFFLINE=1 $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
-test-gpu:
+GPU_TOWERS := $(addprefix test-gpu-,onevision qwen llava15 llava16)
+.PHONY: test-gpu-tests $(GPU_TOWERS)
+test-gpu: test-gpu-tests $(GPU_TOWERS)  # in parts, for a short hold on a card
+
+test-gpu-tests:
 	$(GPU_PYTHON) -m pytest -m gpu tests/models/test_gpu.py
-	$(GPU_PYTHON) -m benchmarks gpu
+
+$(GPU_TOWERS): test-gpu-%:
+	$(GPU_PYTHON) -m benchmarks.gpu $*
 
 lint: install
 	$(BIN)/ruff check .

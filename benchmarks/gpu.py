@@ -1,7 +1,10 @@
 """Extraction on a GPU, with the paper's four towers at full size and random weights. Needs no Snakemake."""
 
 import subprocess
+import sys
+import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +38,13 @@ def _pictures(name: str, frames: int) -> dict[str, Any]:
     return BLENDED | {"angles": {"step": 360 / frames}} if name.startswith("llava") else _whole(frames)
 
 
-def gpu(folder: Path) -> None:
+def gpu(folder: Path, names: Iterable[str] = PAPER_FRAMES) -> None:
     if not torch.cuda.is_available():
         print("Extraction on a GPU: unmeasured, since this machine has none")
         return
     print(f"On an {torch.cuda.get_device_name()}, with torch {torch.__version__}:")
-    for name, frames in PAPER_FRAMES.items():
-        setup = _random_tower(folder, name, "cuda")
+    for name in names:
+        frames, setup = PAPER_FRAMES[name], _random_tower(folder, name, "cuda")
         loop = _tower_loop(folder, _pictures(name, frames), setup)
         theirs = min((_watched(loop)[0] for _ in range(2)), key=lambda timing: timing.seconds)
         extraction = _extract(folder, _pictures(name, frames), setup)
@@ -58,3 +61,8 @@ def gpu(folder: Path) -> None:
                 f"{agreement}; the GPU is busy {busy:.0f}% of the time (target 80%)",
             )
         (folder / "features.h5").unlink()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        gpu(Path(scratch), sys.argv[1:])
