@@ -111,7 +111,7 @@ def test_a_newer_releases_file_is_never_deleted(study, options):
 def test_zeroed_features_reach_no_table(study):
     path = (study.results / "embeddings/vlm/photos/1.h5").resolve()
     with h5py.File(path) as file:
-        chunk = file["features/encoder"].id.get_chunk_info(1)
+        chunk = file["parts/features/encoder/frame"].id.get_chunk_info(0)
     overwrite(path, chunk.byte_offset + 9000)
     study.config["probe"]["shuffles"] = 21
     del study.config["models"]["plain"], study.config["transfer"]

@@ -112,6 +112,8 @@ def read_json(path: Path | str) -> Any:
 
 
 def damaged(path: Path | str, cause: object) -> StudyError:
+    if Path(path).is_symlink():  # deleting the link would only bring it back
+        path = Path(path).resolve()
     return StudyError(f"{path} is damaged: {cause}. Restore it, or delete it and run again.")
 
 
