@@ -28,7 +28,9 @@ def settled(plan: Plan, results: Path) -> dict[str, Spec]:
     specs: dict[str, Spec] = {}
     first_with: dict[str, str] = {}
     for key, spec in plan.specs.items():
-        needs, cost = plan.needs[key], spec.cost
+        # A joined file outlives a shard that is deleted, so Snakemake must be told of the shards too.
+        behind = (shard for path in plan.needs[key] if not by_path[path].is_stored for shard in by_path[path].needs)
+        needs, cost = [*plan.needs[key], *(path for path in behind if path not in finished)], spec.cost
         if spec.is_model_work and first_with.setdefault(spec.store_key, spec.path) != spec.path:
             needs, cost = [first_with[spec.store_key]], Cost()  # a second name for the same work
         if spec.path in finished:
