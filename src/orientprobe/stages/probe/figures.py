@@ -1,10 +1,11 @@
 """Which figures the probes get."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from orientprobe.report.contents import Contents
 from orientprobe.report.parts import Subject, Wanted, each_set, overview
@@ -21,6 +22,7 @@ from orientprobe.report.rows import (
 )
 from orientprobe.report.samples import upright
 from orientprobe.stages.probe import photo_plots, plots
+from orientprobe.stimuli.recipe import Recipe
 
 MOST_POINTS = 4000  # of one probe's predictions in a figure
 EXTREME_PHOTOS = 4
@@ -92,7 +94,13 @@ def _photo_figures(subject: Subject) -> Iterator[Wanted]:
     for (model, tap), photos in main_rows(subject.rows("photos")).groupby(["model", "tap"]):
         count = min(EXTREME_PHOTOS, len(photos) // 2)
         ends = (photos.nsmallest(count, "mae"), photos.nlargest(count, "mae"))
-        samples = [upright(recipe, end.photo, end.mae) for end in ends]
+        names = {name.removeprefix("'") for end in ends for name in end.photo}
+        shown = recipe.but(photos=[photo for photo in recipe.photos if photo.name.removeprefix("'") in names])
         suffix = f"extremes@{subject.contents.model_in_paths(model)}@{tap}"
         about = f"the best and worst photos for {tap_label(model, tap)}"
-        yield subject.figure("photos", suffix, about, photo_plots.best_and_worst, *samples)._replace(models=[model])
+        yield subject.figure("photos", suffix, about, _best_and_worst, shown, ends)._replace(models=[model])
+
+
+def _best_and_worst(recipe: Recipe, ends: Sequence[pd.DataFrame]) -> Figure:
+    """Reads the pictures only now, so that the other figures can be drawn without them."""
+    return photo_plots.best_and_worst(*(upright(recipe, end.photo, end.mae) for end in ends))
