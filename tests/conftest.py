@@ -10,8 +10,8 @@ from hypothesis import settings
 import orientprobe.models  # noqa: F401  Before transformers, so that the oracles fetch no kernels either.
 from tests.helpers import Workflow, once
 
-# Tests run side by side, and small models gain nothing from threads.
-os.environ.setdefault("OMP_NUM_THREADS", "2" if "PYTEST_XDIST_WORKER" not in os.environ else "1")
+# Tests run side by side, where threads that spin while they wait cost minutes. The test processes inherit this.
+os.environ.update(OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
 # The same examples at every run. `--hypothesis-profile thorough` tries many new ones.
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.register_profile("thorough", max_examples=1000, deadline=None)

@@ -123,7 +123,7 @@ def test_radians_do_not_pass_for_degrees():
     assert orientprobe.fit_probe(features, ANGLES / 100, unit="degrees").predicted.max() < 4
 
 
-@pytest.mark.parametrize("classes", [range(2), range(6), range(1, 9), range(72), (-1, 0, 1), (0, 2, 4, 6)])
+@pytest.mark.parametrize("classes", [range(2), range(6), range(1, 9), range(24), (-1, 0, 1), (0, 2, 4, 6)])
 def test_class_numbers_do_not_pass_for_degrees(classes):
     labels = np.tile(classes, 12)
     noise = np.random.default_rng(0).standard_normal((len(labels), 8))

@@ -26,7 +26,7 @@ from tests.models.test_models import PROMPT, WIDE, plain_features, run_extract
 
 LOAD_ALL = """
 import socket, sys
-from orientprobe.model_specs import Setup
+from orientprobe.checkpoints.setup import Setup
 from orientprobe.models.runner import Runner
 socket.socket.connect = lambda *_: sys.exit("a job reached for the network")
 for folder in sys.argv[1:]:

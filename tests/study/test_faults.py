@@ -158,7 +158,7 @@ def test_two_different_twins_are_never_joined(checkpoint, tmp_path):
 
 
 def test_what_has_finished_can_be_reported_with_the_rest_marked(finished, study):
-    study.config["models"]["broken"] = {"checkpoint": "plain", "sets": ["lines_bg"]}
+    study.config["models"]["broken"] = {"checkpoint": "plain", "sets": ["lines_bg"], "taps": ["vision.0"]}
     study.forget("answers/*/*/*", "embeddings/_untrained-plain/*/*", "work/*/_untrained-plain/*/*")
     assert not on_gpu(study.planned("--config", "finished_only=true"))
     study.run("--config", "finished_only=true")

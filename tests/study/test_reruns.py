@@ -130,7 +130,7 @@ def test_deleted_embeddings_are_made_again_only_for_a_job_that_needs_them(study)
     shutil.rmtree(study.results / "embeddings")
     assert study.planned() <= SUMMARIES
     assert study.planned("--forceall") <= SUMMARIES
-    study.config["models"]["new"] = {"checkpoint": "plain", "sets": ["lines_bg"], "untrained": False}
+    study.config["models"]["new"] = {"checkpoint": "plain", "sets": ["lines_bg"], "untrained": False, "images": 2}
     study.config["compare_with_paper"] = True
     assert study.planned() == {"extract new/lines_bg/1", "probe new/lines_bg/1"} | SUMMARIES
     study.run()
@@ -172,7 +172,7 @@ def another_native_dtype(study, folder):
 
 def test_the_first_results_fix_the_dtype(study, tmp_path):
     dtype, elsewhere = stored_dtype(study), another_native_dtype(study, tmp_path)
-    study.config["models"]["new"] = {"checkpoint": "plain", "sets": ["lines_bg"], "untrained": False}
+    study.config["models"]["new"] = {"checkpoint": "plain", "sets": ["lines_bg"], "untrained": False, "images": 2}
     assert f"Models run on GPUs, in {dtype}." in study.run("-n", env=elsewhere)
     assert on_gpu(study.planned(env=elsewhere)) == {"extract new/lines_bg/1"}
     shutil.rmtree(study.results)
