@@ -116,7 +116,20 @@ def test_text_stays_text(finished, tmp_path):
 
 def test_nothing_stored_is_pickled(finished):
     suffixes = {path.suffix for path in finished.results.rglob("*") if path.is_file()}
-    assert suffixes == {".h5", ".json", ".jsonl", ".tsv", ".svg", ".pdf", ".tex", ".txt", ".html", ".log", ".sqlite", ""}
+    assert suffixes == {
+        ".h5",
+        ".json",
+        ".jsonl",
+        ".tsv",
+        ".svg",
+        ".pdf",
+        ".tex",
+        ".txt",
+        ".html",
+        ".log",
+        ".sqlite",
+        "",
+    }
 
 
 def test_findings_claim_orientation_only_from_held_out_photos(finished):
