@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a command beside a private one-node Slurm with the partitions `cpu`, `gpu` and `urgent`, which preempts:
+# Runs a command beside a one-node Slurm with the partitions `cpu`, `gpu`, `hidden` and `urgent`, which preempts:
 #   tests/slurm.sh snakemake --profile slurm
 # The two GPUs are names only. It needs Debian's slurm-wlm and munge, and listens on loopback alone.
 set -euo pipefail
@@ -38,6 +38,7 @@ printf '%s\n' \
     "NodeName=$host NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000 Gres=gpu:a100:2" \
     "PartitionName=cpu Nodes=ALL Default=YES MaxTime=INFINITE State=UP" \
     "PartitionName=gpu Nodes=ALL MaxTime=INFINITE State=UP" \
+    "PartitionName=hidden Nodes=ALL MaxTime=INFINITE State=UP Hidden=YES" \
     PreemptType=preempt/partition_prio PreemptMode=CANCEL \
     "PartitionName=urgent Nodes=ALL MaxTime=INFINITE State=UP PriorityTier=2" >"$SLURM_CONF"
 trap stop EXIT

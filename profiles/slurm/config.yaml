@@ -4,6 +4,7 @@ set-resources:
     # The partition that has GPUs, and the one for `device: cpu`. None is the cluster's default.
     slurm_partition: "'gpu' if $ORIENTPROBE_GPU else None"
     # gpu_model: a100
+    # gpu: 2 # cards a job, for a model that does not fit one
     # gres: gpu:1 # at a site that wants --gres in place of --gpus
   ask: *gpu_jobs
   steer: *gpu_jobs
@@ -15,7 +16,7 @@ set-resources:
 default-resources:
   # slurm_account: my_project
   # slurm_partition: cpu # for all other jobs
-  mpi: 0 # starts your own rules without srun too, which would lose a site's SLURM_CONF
+  runtime: 60 # minutes, for rules of your own
 
 executor: slurm
 jobs: 100

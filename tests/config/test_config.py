@@ -239,3 +239,13 @@ def test_only_needed_shards_are_downloaded_at_a_fixed_revision(plan, checkpoint,
         assert all(spec.folder.endswith("a" * 40) for spec in downloads)
         published["main"] = "b" * 40
         shutil.rmtree(tmp_path / "models--org--model")
+
+
+def test_a_cached_checkpoint_with_shards_needs_no_network(plan, checkpoint, tmp_path, monkeypatch):
+    shutil.copytree(checkpoint("onevision"), tmp_path / "models--org--model/snapshots" / (commit := "a" * 40))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    for module in ("huggingface_hub.constants", "orientprobe.checkpoints.checkpoint"):
+        monkeypatch.setattr(f"{module}.HF_HUB_CACHE", str(tmp_path))
+    specs = plan({"checkpoint": "org/model", "revision": commit})
+    downloads = {spec.file: spec.cost.download for spec in specs if spec.rule == "download"}
+    assert downloads == dict.fromkeys(["config.json", VISION_SHARD, LANGUAGE_SHARD], 0)

@@ -5,12 +5,18 @@ import re
 import shutil
 import subprocess
 import time
+from functools import partial
+from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
 
+from orientprobe.launch import slurm
+from orientprobe.storage.embeddings import Embeddings
 from orientprobe.storage.writer import frames_stored
 from tests.helpers import CAT, PRETEND_CUDA, ROOT, Workflow
+from tests.launch.test_snakemake import INCLUDE, with_snakefile
 
 pytestmark = pytest.mark.slurm
 QUICK = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
@@ -41,12 +47,14 @@ def program(folder, name, script):
 @pytest.mark.parametrize("gres", [False, True])
 def test_a_check_asks_for_a_gpu_as_the_site_wants_and_never_crawls_without_it(checkpoint, tmp_path, gres):
     study = Workflow(tmp_path, {"models": {"m": {"checkpoint": str(checkpoint("smolvlm"))}}, "sets": {"cat": CAT}})
-    profile = with_lines(tmp_path, *(["gres", "slurm_account"] if gres else []))
+    profile = with_lines(tmp_path, *(["gres", "gpu_model", "gpu: 2", "slurm_account"] if gres else []))
     site = program(tmp_path / "bin", "sacctmgr", "echo my_project")
     output = study.run("check", *profile, env=site, ok=torch.cuda.is_available())
     (job,) = submitted(tmp_path)
     assert (job["Partition"], job["NumCPUs"], job["JobState"]) == ("gpu", "8", "COMPLETED")
     assert {key for key in ("TresPerJob", "TresPerNode") if key in job} == {"TresPerNode" if gres else "TresPerJob"}
+    assert job["NumNodes"] in ("1", "1-1")
+    assert not gres or job["TresPerNode"].endswith("gpu:a100:2")
     assert (job["Account"] == "my_project") == gres
     assert torch.cuda.is_available() or "m: This job was given a GPU and cannot use it" in output
 
@@ -94,3 +102,36 @@ def test_a_preempted_extraction_resumes_and_gives_a_local_runs_tables(checkpoint
     assert sum(job["JobState"] == "COMPLETED" for job in jobs) <= 6  # for 12 jobs
     local.run("tables")
     assert cluster.tables() == local.tables()
+
+
+def test_an_arrays_tasks_each_run_their_own_job_and_ask_for_no_card_that_they_do_not_need(checkpoint, tmp_path):
+    """With a rule of the user's, which srun starts."""
+    model = {"checkpoint": str(checkpoint("vit")), "untrained": False}
+    sets = {name: CAT | {"image": f"sample:{name}"} for name in ("cat", "coffee")}
+    study = Workflow(tmp_path, {"models": {"m": model}, "sets": sets, "device": "cpu"})
+    targets = [f"results/embeddings/m/{name}/1.h5" for name in sets]
+    with_snakefile(study, INCLUDE + 'rule mine:\n    output: "mine.txt"\n    shell: "echo $SLURM_STEP_ID > {output}"\n')
+    study.run(
+        *targets, "mine", *with_lines(tmp_path, "gres", "gpu_model"), "--slurm-array-jobs", "extract", "--retries", "0"
+    )
+    tasks = [job for job in submitted(tmp_path) if job["rule"] == "extract"]
+    assert sorted(job["ArrayTaskId"] for job in tasks) == ["1", "2"]
+    assert not [job for job in tasks if {"TresPerJob", "TresPerNode"} & job.keys()]
+    first, second = (Embeddings(tmp_path / target).features["encoder"][:] for target in targets)
+    assert not np.array_equal(first, second)
+    assert (tmp_path / "mine.txt").read_text() == "0\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="must become another user, from whom partitions are hidden")
+def test_a_job_that_waits_in_a_hidden_partition_is_not_taken_for_ended():
+    def as_nobody(*command, **more):
+        return subprocess.check_output(command, user="nobody", text=True, cwd="/", **more).strip()
+
+    job = as_nobody("sbatch", "--parsable", "--hold", "-p", "hidden", "-J", "run", "-o", os.devnull, "--wrap", "true")
+    query = ["squeue", "--format=%i|%T", "--states=all", "--noheader", "--name", "run"]
+    try:
+        assert as_nobody(*query) == ""
+        with patch.object(subprocess, "run", partial(subprocess.run, user="nobody", cwd="/")):
+            assert slurm._query(query, time.monotonic() + 60) == {job: "PENDING"}
+    finally:
+        subprocess.run(["scancel", job], check=True)

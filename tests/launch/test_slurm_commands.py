@@ -1,5 +1,8 @@
 """What Snakemake's plugin is told of jobs, whatever Slurm's commands say."""
 
+import subprocess
+import time
+
 import pytest
 
 from orientprobe.launch import slurm
@@ -19,11 +22,45 @@ from orientprobe.launch import slurm
 )
 def test_states(tmp_path, monkeypatch, capsys, command, squeue, sacct, told):
     (tmp_path / "7").touch()
-    monkeypatch.setattr(slurm, "_query", lambda words: {"squeue": squeue, "sacct": sacct}[words[0]])
-    monkeypatch.setattr(slurm.subprocess, "run", lambda *_, **__: None)
+    monkeypatch.setattr(slurm, "_query", lambda words, deadline: {"squeue": squeue, "sacct": sacct}[words[0]])
+    monkeypatch.setattr(slurm.subprocess, "Popen", lambda *_, **__: None)
     status = slurm.report_states(tmp_path, command, ["--name", "run"])
     assert (status, capsys.readouterr().out) == ((0, f"7|{told}\n") if told else (1, ""))
 
 
 def test_who_cancelled_a_job_is_left_out():
-    assert slurm._query(["echo", "7|CANCELLED by 1000"]) == {"7": "CANCELLED"}
+    assert slurm._query(["echo", "7|CANCELLED by 1000"], time.monotonic() + 60) == {"7": "CANCELLED"}
+
+
+@pytest.mark.parametrize(
+    ("sent", "gpu", "expected"),
+    [
+        (["--gpus=a100:2"], 2, ["--gpus=a100:2"]),
+        (["--gres=gpu:1", "--gpus=1"], 1, ["--gres=gpu:1"]),
+        (["--gres=gpu:1", "--gpus=a100:2"], 2, ["--gres=gpu:a100:2"]),
+        (["--gres=gpu:v100:4", "--gpus=1"], 1, ["--gres=gpu:v100:4"]),
+        (["--gres=gpu:1"], 0, []),
+        (["--gres=gpu", "--gpus=a100:0"], 0, []),
+        (["--gres=tmp:9G", "--gpus=a100:0"], 0, ["--gres=tmp:9G"]),
+        (["--gres=gpu:1"], None, ["--gres=gpu:1"]),  # a user's own rule
+    ],
+)
+def test_a_job_asks_once_for_the_cards_that_it_needs(sent, gpu, expected):
+    rest = ["-C", "", f"--wrap=snakemake --resources 'mem_mb=9' 'gpu={gpu}' --cores 8"]
+    assert slurm.with_one_gpu_request([*sent, *rest]) == [*expected, *rest]
+
+
+def test_a_slow_controller_gets_no_more_time_than_the_plugin_allows(tmp_path, monkeypatch):
+    clock = [0.0]
+
+    def slow(command, timeout, **_):
+        clock[0] += min(24, max(timeout, 0))
+        if timeout < 24:
+            raise subprocess.TimeoutExpired(command, timeout)
+        return subprocess.CompletedProcess(command, 0, "")
+
+    (tmp_path / "7").touch()
+    monkeypatch.setattr(slurm.time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(slurm.subprocess, "run", slow)
+    assert slurm.report_states(tmp_path, "sacct", ["--name", "run"]) == 0
+    assert 48 <= clock[0] < 60

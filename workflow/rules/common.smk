@@ -1,6 +1,7 @@
 # What the rules ask of a job's spec: its inputs, its command and its resources.
 
 import math
+import os
 import shlex
 from pathlib import Path
 
@@ -106,8 +107,15 @@ def submission(wildcards):
         return "pixels" if wildcards.get("source", "_pixels") == "_pixels" else "analyses"
 
 
-# No job needs scratch space.
-# With `mpi` set, to anything, Slurm's plugin starts the job without srun, from which it would hide SLURM_CONF.
-CPU_JOB = {"mem_mb": memory, "runtime": minutes, "disk_mb": 0, "mpi": 0}
+def mpi(wildcards):
+    """With this set, to anything, Slurm's plugin starts a job without srun, whose options sites disagree on.
+
+    But every task of an array would then run the first one's job. Tasks get no srun anyway.
+    """
+    return None if "SLURM_ARRAY_TASK_ID" in os.environ else 0
+
+
+# No job needs scratch space. Without `nodes`, a job's two cards could lie in two machines.
+CPU_JOB = {"mem_mb": memory, "runtime": minutes, "disk_mb": 0, "mpi": mpi}
 LOCAL_JOB = {"mem_mb": 500, "disk_mb": 0}
-MODEL_JOB = CPU_JOB | {"gpu": gpus}
+MODEL_JOB = CPU_JOB | {"gpu": gpus, "nodes": 1}

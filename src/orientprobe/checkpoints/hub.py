@@ -1,7 +1,7 @@
 """Checkpoints on the Hugging Face hub. Only the machine that runs Snakemake calls this."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from huggingface_hub import file_exists, get_hf_file_metadata, hf_hub_download, hf_hub_url, snapshot_download
@@ -48,8 +48,12 @@ def file_size(name: str, folder: Path, file: str) -> int:
 
 
 def has_file(name: str, folder: Path, file: str) -> bool:
-    with _explained(name):
+    """Where the hub cannot be reached, the cache decides. Any weights that it lacks are refused later."""
+    if (folder / file).exists():
+        return True
+    with suppress(StudyError), _explained(name):
         return file_exists(name, file, revision=folder.name)
+    return False
 
 
 def fetch_file(name: str, revision: str, file: str) -> None:
