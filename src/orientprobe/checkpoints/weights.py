@@ -11,9 +11,16 @@ from orientprobe.core.files import damaged, read_json
 
 INDEX, SINGLE = "model.safetensors.index.json", "model.safetensors"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+# Where LLaVA's training code and its heirs save what they train besides the LoRA, such as the projector.
+BESIDE_ADAPTER = (
+    "non_lora_trainables.bin",
+    "non_lora_state_dict.bin",
+    "non_lora_trainables.safetensors",
+    "non_lora_state_dict.safetensors",
+)
 PICKLED = (".bin", ".pt", ".pth", ".ckpt")
 # A language weight that this misses is only read in vain. Strict loading would catch a vision weight that it matched.
-_LANGUAGE_KEY = re.compile(r"(^|\.)(language_model|text_model|lm_head)\.|^model\.(layers|embed_tokens|norm)\.")
+_LANGUAGE_KEY = re.compile(r"(^|\.)(language_model|text_model|lm_head)(\.|$)|^model\.(layers|embed_tokens|norm)\.")
 
 
 def named_entry(folder: Path) -> str | None:

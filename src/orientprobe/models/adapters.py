@@ -12,11 +12,13 @@ from torch.nn import functional
 
 from orientprobe.config.study import RepairKind
 from orientprobe.core.errors import StudyError
+from orientprobe.models.tuned_layers import FINE_TUNE
 from orientprobe.storage.adapters import read_adapter
 
 if TYPE_CHECKING:
     from orientprobe.models.runner import Runner
 
+REPAIR = "default"  # its name in peft, and so in the names of its stored weights
 _ATTENTION = re.compile(r"(attn|attention)\.")
 
 
@@ -52,18 +54,20 @@ def add_adapter(runner: "Runner", kind: RepairKind, rank: int) -> dict[str, nn.P
     """A new one, which changes nothing yet. Returns its weights, which alone are trainable."""
     model = runner.model.requires_grad_(False)
     if kind != "llm":
-        width = model.get_input_embeddings().embedding_dim
+        width = model.get_input_embeddings().weight.shape[1]
         runner.residual = TokenResidual(width, rank, layout=kind == "layout").to(runner.device)
         return dict(runner.residual.named_parameters())
     from peft import LoraConfig, inject_adapter_in_model  # slow to import
 
     language = set(runner.family.language_model(model).modules())  # type: ignore[union-attr]
     linear = (name for name, module in model.named_modules() if module in language and isinstance(module, nn.Linear))
-    targets = [name for name in linear if _ATTENTION.search(name)]
-    inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets), model)
-    weights = {name: weight for name, weight in model.eval().named_parameters() if weight.requires_grad}
+    # A fine-tune's layer keeps the path of the one that it wraps, and holds linear layers of its own.
+    targets = [name.removesuffix(".base_layer") for name in linear if _ATTENTION.search(name) and FINE_TUNE not in name]
+    inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets), model, REPAIR)
+    _switch(model, [FINE_TUNE, REPAIR])
+    weights = {name: weight for name, weight in model.eval().named_parameters() if f".{REPAIR}." in name}
     for weight in weights.values():
-        weight.data = weight.data.float()  # small steps would be lost in bfloat16
+        weight.requires_grad_().data = weight.data.float()  # small steps would be lost in bfloat16
     return weights
 
 
@@ -78,15 +82,20 @@ def load_adapter(runner: "Runner", path: Path) -> None:
 
 @contextmanager
 def switched_off(runner: "Runner") -> Iterator[None]:
-    """The model as it was before its adapter."""
+    """The model as it was before its repair, with any fine-tune."""
     residual, runner.residual = runner.residual, None
-    layers = [module for module in runner.model.modules() if hasattr(module, "lora_A")]
-    for layer in layers:
-        layer.enable_adapters(False)
+    _switch(runner.model, [FINE_TUNE])
     try:
         yield
     finally:
         runner.residual = residual
-        with torch.inference_mode(False):
-            for layer in layers:
-                layer.enable_adapters(True)
+        _switch(runner.model, [FINE_TUNE, REPAIR])
+
+
+@torch.inference_mode(False)
+def _switch(model: nn.Module, names: list[str]) -> None:
+    """Each of peft's layers applies those of these adapters that it holds, in this order. All are left frozen."""
+    for layer in model.modules():
+        if hasattr(layer, "adapter_layer_names"):
+            held = {name for part in layer.adapter_layer_names for name in getattr(layer, part)}
+            layer.set_adapter([name for name in names if name in held], inference_mode=True)

@@ -10,6 +10,7 @@ from torch import nn
 from transformers import (
     AutoConfig,
     BitsAndBytesConfig,
+    GenerationConfig,
     logging,
 )
 
@@ -17,7 +18,8 @@ from orientprobe.checkpoints.weights import open_weights, vision_part, weight_fi
 from orientprobe.core.errors import StudyError
 from orientprobe.models.device import GpuFull, if_it_fits
 from orientprobe.models.families import Family, family_of
-from orientprobe.models.fine_tune import merged_weights
+from orientprobe.models.fine_tune import tune
+from orientprobe.models.tuned_layers import put_in
 
 QUANTISED_BYTES = {"4bit": 0.6, "8bit": 1.1}  # a weight, with its share of the scales
 WORKING_SHARE = 0.15  # of a card, left free for a batch
@@ -81,9 +83,19 @@ def load_model(
         return _load(family, folder, device, dtype, whole, quantize)
     # Handed over as tensors, since the language model's shards may never have been downloaded.
     state = {key: opened[name].get_tensor(key) for key, name in keys.items()}
-    if fine_tune:
-        state = merged_weights(family, state, fine_tune, dtype)
-    return _load(family, state if whole else vision_part(state), device, dtype, whole, quantize)
+    if not fine_tune:
+        return _load(family, state, device, dtype, whole)
+    tuned = tune(family, state, fine_tune, dtype)
+    model = _load(tuned.family, tuned.weights if whole else vision_part(tuned.weights), device, dtype, whole, quantize)
+    put_in(model, tuned.layers if whole else vision_part(tuned.layers))
+    if whole and (folder / "generation_config.json").is_file():  # which names the tokens that end an answer
+        model.generation_config = GenerationConfig.from_pretrained(folder)
+    return model
+
+
+def check_fine_tune(family: Family, folder: Path) -> None:
+    """Needs none of the base's weights, which may not be downloaded yet."""
+    put_in(empty_model(family), vision_part(tune(family, None, folder, torch.float32).layers))
 
 
 def untrained_model(family: Family, device: torch.device, dtype: torch.dtype, whole: bool, seed: int) -> nn.Module:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from torch import Tensor, nn
 from transformers import MODEL_MAPPING, AutoImageProcessor, AutoModel
@@ -10,20 +10,10 @@ from transformers import MODEL_MAPPING, AutoImageProcessor, AutoModel
 from orientprobe.core.errors import StudyError
 from orientprobe.models.families.general import Family
 
-_OLDER_VIT = {
-    "attention.attention.query": "attention.q_proj",
-    "attention.attention.key": "attention.k_proj",
-    "attention.attention.value": "attention.v_proj",
-    "attention.output.dense": "attention.o_proj",
-    "intermediate.dense": "mlp.fc1",
-    "output.dense": "mlp.fc2",
-}
-
 
 class PlainEncoder(Family):
     name = "encoder"
     auto_class = AutoModel
-    older_paths: ClassVar = {rf"encoder\.layer\.(\d+)\.{old}$": rf"layers.\1.{new}" for old, new in _OLDER_VIT.items()}
     processor_files: tuple[tuple[str, ...], ...] = (("preprocessor_config.json", "processor_config.json"),)
 
     def __init__(self, config: Any) -> None:

@@ -29,7 +29,6 @@ class Family:
         ("preprocessor_config.json", "processor_config.json"),
         ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "tekken.json", "spiece.model"),
     )
-    older_paths: ClassVar[dict[str, str]] = {}  # in PEFT adapters, where peft does not rename them itself
     refused_dtypes: tuple[str, ...] = ()
     takes_images_alone = False  # whether its processor works without text, which spares tokenising for each frame
 

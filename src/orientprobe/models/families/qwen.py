@@ -1,7 +1,6 @@
 """Qwen2.5-VL: no tiles. The projector sits inside the tower, and reads tokens in window order."""
 
 from collections.abc import Mapping
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +14,6 @@ class Qwen(Family):
     takes_images_alone = True
     tower_paths = ("visual",)
     projector_paths = ("visual.merger",)
-    older_paths: ClassVar = {r"^visual": "model.visual", r"^model\.(?!language_model|visual)": "model.language_model."}
     refused_dtypes = ("float16",)  # the tower overflows
 
     def prepare(self, model: nn.Module) -> None:
