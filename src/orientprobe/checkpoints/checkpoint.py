@@ -8,10 +8,11 @@ from pathlib import Path
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from orientprobe.checkpoints.facts import Facts, Shapes, View
-from orientprobe.checkpoints.setup import FineTune, LocalFile
+from orientprobe.checkpoints.setup import FineTune, LocalFile, digest_of
+from orientprobe.checkpoints.weights import BESIDE_ADAPTER
 from orientprobe.config.study import Model
 from orientprobe.core.errors import StudyError
-from orientprobe.core.files import FileMemo, file_digest, file_stamp, fingerprint, read_json
+from orientprobe.core.files import FileMemo, file_digest, file_stamp, read_json
 from orientprobe.stimuli.collection import locate
 
 SHIPPED = Path(__file__).with_name("shipped_checkpoints.json")
@@ -41,7 +42,7 @@ class Checkpoint:
         name, folder = model.checkpoint, locate(model.checkpoint, folders)
         files = local_files(folder, memo) if folder.is_dir() else {}
         if folder.is_dir():
-            slug = f"folder-{fingerprint({name: file.digest for name, file in files.items()})}"
+            slug = f"folder-{digest_of(files)}"
         elif re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) and not folder.exists():
             slug = re.sub(r"[^\w.-]", "_", "--".join(filter(None, [name, model.revision])).replace("/", "--"))
         else:
@@ -61,7 +62,7 @@ class Checkpoint:
         return [] if not self.facts else list(self.facts.files) if whole else self.facts.vision_files
 
     def weights_read(self, needs_language: bool, fine_tune: FineTune | None) -> list[str]:
-        return self.weight_files(whole=needs_language or fine_tune is not None)  # which is merged into all of it
+        return self.weight_files(whole=needs_language or fine_tune is not None)  # peft loads onto all of it
 
     def files_read(self, weight_files: Iterable[str]) -> dict[str, LocalFile]:
         """Of a folder: its small files, and these."""
@@ -71,7 +72,7 @@ class Checkpoint:
     def identity(self, weight_files: Iterable[str]) -> str:
         """Changes when the small files, or these files of weights, do."""
         if self.local:
-            return fingerprint({name: file.digest for name, file in self.files_read(weight_files).items()})
+            return digest_of(self.files_read(weight_files))
         return self.facts.revision if self.facts else "unknown"
 
     def shapes(self, model: Model, size: tuple[int, int] | None) -> Shapes | None:
@@ -79,7 +80,11 @@ class Checkpoint:
 
 
 def local_files(folder: Path, memo: FileMemo) -> dict[str, LocalFile]:
-    files = (path for path in folder.iterdir() if path.suffix == ".safetensors" or SMALL_FILE.fullmatch(path.name))
+    files = (
+        path
+        for path in folder.iterdir()
+        if path.suffix == ".safetensors" or path.name in BESIDE_ADAPTER or SMALL_FILE.fullmatch(path.name)
+    )
     return {
         path.name: LocalFile(stamp=file_stamp(path), digest=memo.get(path, file_digest))
         for path in files

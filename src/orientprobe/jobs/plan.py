@@ -89,7 +89,7 @@ class Plan:
             quantize=model.quantize if whole and not untrained else None,
             untrained_seed=self.config.seed if untrained else None,
             adapter=adapter.file if adapter else None,
-            fine_tune=fine_tune,
+            fine_tune=fine_tune.for_job(untrained, whole, self.dtypes[name]) if fine_tune else None,
         )
         self.refuse_image_marks(place, f"{setup.prompt} {setup.system_prompt}")
         if checkpoint.local and (absent := sorted(set(weights) - checkpoint.local_files.keys())):

@@ -3,16 +3,22 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from orientprobe.checkpoints.checkpoint import local_files
-from orientprobe.checkpoints.setup import FineTune
-from orientprobe.checkpoints.weights import ADAPTER_CONFIG, ADAPTER_WEIGHTS, entry_file, missing_weights
+from orientprobe.checkpoints.setup import FineTune, digest_of
+from orientprobe.checkpoints.weights import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BESIDE_ADAPTER, entry_file, missing_weights
 from orientprobe.config.study import Model
 from orientprobe.core.errors import StudyError
-from orientprobe.core.files import FileMemo, fingerprint, read_json
+from orientprobe.core.files import FileMemo, read_json
 from orientprobe.stimuli.collection import locate
 
-UNMERGEABLE = re.compile("PROMPT|PREFIX|P_TUNING|CPT")
+# Those whose layers work on their own. Others need peft's model around them, or have not been tried.
+KINDS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT", "VERA", "LN_TUNING")
+UNSUPPORTED_SETTINGS = ("alora_invocation_tokens", "layer_replication", "arrow_config")
+# Values of `init_lora_weights`. Any other changes the base's weights by chance, by data or by machine.
+LEAVES_THE_BASE = (True, False, "gaussian", "eva", "orthogonal", "mica", "nora")
+REPEATABLE = ("pissa", "olora")
 
 
 def base_and_fine_tune(model: Model, folders: Sequence[Path], memo: FileMemo) -> tuple[Model, FineTune | None]:
@@ -26,12 +32,15 @@ def base_and_fine_tune(model: Model, folders: Sequence[Path], memo: FileMemo) ->
     folder, settings = adapters[0], read_json(adapters[0] / ADAPTER_CONFIG)
     if not (folder / ADAPTER_WEIGHTS).is_file():
         raise missing_weights(folder / ADAPTER_WEIGHTS)
-    if UNMERGEABLE.search(kind := str(settings.get("peft_type"))):
-        raise StudyError(f"{folder} holds an adapter of the kind {kind}, which changes no weights. Name a LoRA.")
+    _refuse_unsupported(folder, settings, model)
     files = local_files(folder, memo)
-    fine_tune = FineTune(
-        folder=str(folder), files=files, digest=fingerprint({name: file.digest for name, file in files.items()})
+    is_ordinary = (
+        settings["peft_type"] == "LORA"
+        and settings.get("init_lora_weights", True) in LEAVES_THE_BASE
+        and not settings.get("alpha_pattern")
+        and files.keys().isdisjoint(BESIDE_ADAPTER)
     )
+    fine_tune = FineTune(folder=str(folder), files=files, digest=digest_of(files), is_ordinary=is_ordinary)
     base = model.model_copy(update={"adapter": None} if folder == named[-1] else {})
     if folder != named[0] or ((folder / "config.json").is_file() and (folder / entry_file(folder)).is_file()):
         return base, fine_tune
@@ -44,3 +53,21 @@ def base_and_fine_tune(model: Model, folders: Sequence[Path], memo: FileMemo) ->
         )
     revision = model.revision or settings.get("revision")
     return base.model_copy(update={"checkpoint": str(nearby or name), "revision": revision}), fine_tune
+
+
+def _refuse_unsupported(folder: Path, settings: dict[str, Any], model: Model) -> None:
+    if (kind := settings.get("peft_type")) not in KINDS:
+        raise StudyError(
+            f"{folder} holds an adapter of the kind {kind}, and only {', '.join(KINDS)} are applied. If peft can merge "
+            "it, do so in float32, and name the merged folder."
+        )
+    for name in filter(settings.get, UNSUPPORTED_SETTINGS):
+        raise StudyError(f"the adapter in {folder} has '{name}', which cannot be applied. Name one without it.")
+    if (start := settings.get("init_lora_weights", True)) not in (*LEAVES_THE_BASE, *REPEATABLE):
+        raise StudyError(
+            f"the adapter in {folder} has 'init_lora_weights: {start}', which changed the base's weights in a way that "
+            "cannot be repeated. If that changed base was saved, name it as 'checkpoint', and set 'init_lora_weights' "
+            f"to true in {ADAPTER_CONFIG}. Or save the adapter with peft's path_initial_model_for_weight_conversion."
+        )
+    if model.quantize and kind != "LORA":
+        raise StudyError(f"{folder} holds an adapter of the kind {kind}, and 'quantize' needs a LoRA. Remove it.")

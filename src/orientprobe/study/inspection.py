@@ -1,22 +1,28 @@
 """Inspects each new checkpoint and frame size, in a process of its own."""
 
 import atexit
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 from orientprobe.checkpoints import weights
 from orientprobe.checkpoints.checkpoint import SHIPPED, Checkpoint
 from orientprobe.checkpoints.facts import Facts, View
+from orientprobe.checkpoints.setup import FineTune
 from orientprobe.checkpoints.weights import SINGLE
-from orientprobe.core.errors import StudyError
-from orientprobe.core.files import read_json, write_json
+from orientprobe.core.errors import StudyError, under_key
+from orientprobe.core.files import FileMemo, read_json, write_json
 from orientprobe.core.progress import counted
 from orientprobe.core.running import leave
 
 
-def complete_facts(wanted: Sequence[tuple[str, Checkpoint, View]], offline: bool) -> None:
+def complete_facts(
+    wanted: Sequence[tuple[str, Checkpoint, View]],
+    offline: bool,
+    fine_tunes: Mapping[str, FineTune | None],
+    memo: FileMemo,
+) -> None:
     """Inspect each (model name, checkpoint, view) that is new. Offline, use shipped facts for what is not on disk."""
     # So that torch stays out of Snakemake's process.
     with ProcessPoolExecutor(1, get_context("spawn"), initializer=_skip_clean_up) as pool:
@@ -32,6 +38,24 @@ def complete_facts(wanted: Sequence[tuple[str, Checkpoint, View]], offline: bool
             except StudyError as error:
                 raise StudyError(f"models.{name} ({checkpoint.name}): {error}") from None
             write_json(checkpoint.facts_path, facts.model_dump())
+        for name, checkpoint in {name: checkpoint for name, checkpoint, _ in wanted}.items():
+            if (fine_tune := fine_tunes[name]) and checkpoint.facts and (checkpoint.folder / "config.json").is_file():
+                with under_key(f"models.{name}"):
+                    _check_once(pool, memo, checkpoint, fine_tune)
+    memo.save()
+
+
+def _check_once(pool: Executor, memo: FileMemo, checkpoint: Checkpoint, fine_tune: FineTune) -> None:
+    def fine_tune_fits(_: object) -> None:
+        pool.submit(_check_fine_tune, checkpoint.folder, Path(fine_tune.folder)).result()
+
+    memo.of_value([checkpoint.identity([]), fine_tune.digest], fine_tune_fits)
+
+
+def _check_fine_tune(base: Path, fine_tune: Path) -> None:
+    from orientprobe.models import loading
+
+    loading.check_fine_tune(loading.read_family(base), fine_tune)
 
 
 def _skip_clean_up() -> None:

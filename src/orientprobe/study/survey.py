@@ -6,6 +6,8 @@ from pathlib import Path
 from orientprobe.checkpoints.checkpoint import Checkpoint, view_of
 from orientprobe.checkpoints.facts import Facts
 from orientprobe.checkpoints.named_adapter import NamedAdapter
+from orientprobe.checkpoints.setup import FineTune
+from orientprobe.checkpoints.unapplied import refuse_unapplied
 from orientprobe.config.limits import MAX_EXTRACTIONS
 from orientprobe.config.study import Model, Study
 from orientprobe.core.errors import StudyError, under_key
@@ -57,9 +59,11 @@ def survey_models(survey: Survey, offline: bool) -> None:
         sizes = {recipe.size for each in config.sets_of(name) for recipe in survey.recipes[each].values()}
         wanted += [(name, checkpoint, view_of(model, size)) for size in sorted(filter(None, sizes))]
     survey.memo.save()
-    complete_facts(wanted, offline)
+    complete_facts(wanted, offline, survey.fine_tunes, survey.memo)
     for name, model in config.models.items():
         checkpoint = survey.checkpoints[name]
+        with under_key(f"models.{name}"):
+            _check_folders(checkpoint, survey.fine_tunes[name])
         if checkpoint.facts:
             _check_model(f"models.{name}", model, checkpoint.facts)
         if adapter := adapters[name]:
@@ -74,6 +78,13 @@ def _left_out_note(name: str, files: Sequence[Path]) -> str:
     kinds = [first.name + (f" and {len(rest):,} like it" if rest else "") for first, *rest in by_suffix.values()]
     named = ", ".join(kinds[:MOST_KINDS_NAMED]) + (", and others" if len(kinds) > MOST_KINDS_NAMED else "")
     return f"sets.{name} leaves out {len(files):,} file(s) that cannot be read as pictures: {named}."
+
+
+def _check_folders(checkpoint: Checkpoint, fine_tune: FineTune | None) -> None:
+    if checkpoint.local and checkpoint.facts:
+        refuse_unapplied(checkpoint.local, checkpoint.weight_files(whole=True))
+    if fine_tune and not (checkpoint.local and checkpoint.local.samefile(fine_tune.folder)):
+        refuse_unapplied(Path(fine_tune.folder), base_files=())
 
 
 def _check_model(key: str, model: Model, facts: Facts) -> None:
