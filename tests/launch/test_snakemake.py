@@ -165,3 +165,6 @@ def test_the_papers_grid_takes_half_as_many_submissions_as_it_has_jobs(tmp_path)
     )
     alone = re.findall(r"^rule (?!download|begin_study|all)", listing, re.MULTILINE)
     assert 192 < len(alone) + listing.count("Group job ") < 643 / 2
+    planned = {row[0]: row for row in map(str.split, listing.splitlines()) if len(row) > 8}
+    assert planned["llava15"][1:3] == planned["llava16"][1:3]  # alike but for weights that are not yet known
+    assert float(planned["onevision"][5]) < 6  # GB, of 22 for whole rows

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from orientprobe.checkpoints.facts import Facts, Shapes, View
+from orientprobe.checkpoints.facts import UNKNOWN, Facts, Shapes, View
 from orientprobe.checkpoints.setup import FineTune, LocalFile, digest_of
 from orientprobe.checkpoints.weights import BESIDE_ADAPTER
 from orientprobe.config.study import Model
@@ -73,7 +73,9 @@ class Checkpoint:
         """Changes when the small files, or these files of weights, do."""
         if self.local:
             return digest_of(self.files_read(weight_files))
-        return self.facts.revision if self.facts else "unknown"
+        revision = self.facts.revision if self.facts else UNKNOWN
+        # Only a dry run lacks it. Two models would then pass for one, and the plan would count the work once.
+        return f"{UNKNOWN}, of {self.name}" if revision == UNKNOWN else revision
 
     def shapes(self, model: Model, size: tuple[int, int] | None) -> Shapes | None:
         return self.facts.views.get(view_of(model, size).name) if self.facts and size else None

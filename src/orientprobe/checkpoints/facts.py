@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 from orientprobe.core.files import canonical
 
+UNKNOWN = "unknown"  # a revision, until the hub has been asked
+
 
 class View(BaseModel):
     """One way of showing frames: all that the shapes of a model's features depend on."""
@@ -43,7 +45,7 @@ class Architecture(BaseModel):
 
 
 class Facts(Architecture):
-    revision: str = "unknown"
+    revision: str = UNKNOWN
     files: dict[str, int]  # of weights, with their sizes
     vision_files: list[str]
     views: dict[str, Shapes] = {}

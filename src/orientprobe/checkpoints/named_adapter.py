@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from orientprobe.checkpoints.checkpoint import Checkpoint
+from orientprobe.checkpoints.facts import UNKNOWN
 from orientprobe.checkpoints.setup import AdapterFile, FineTune
 from orientprobe.core.errors import StudyError
 from orientprobe.core.files import file_digest
@@ -31,7 +32,7 @@ class NamedAdapter:
         facts, _ = read_adapter(path)
         revision = checkpoint.identity(checkpoint.weight_files(whole=True))
         is_other_fine_tune = facts.made_by.get("fine_tune") != (fine_tune and fine_tune.digest)
-        if is_other_fine_tune or revision not in (facts.made_by["revision"], "unknown"):
+        if is_other_fine_tune or not (revision == facts.made_by["revision"] or revision.startswith(UNKNOWN)):
             raise StudyError(
                 f"{name} was trained on {facts.made_by['checkpoint']} at revision {facts.made_by['revision']}, and "
                 "these are other weights. Name that checkpoint, or repair this one."
