@@ -65,7 +65,7 @@ class Work:
     stored_bytes: float = 0  # for each frame. What repeats is stored once
     trains: bool = False
     quantize: str | None = None
-    merges: bool = False  # a PEFT adapter, into the whole model in main memory
+    is_fine_tuned: bool = False  # peft loads the adapter beside the whole model, in main memory
 
 
 def value_bytes(dtype: str) -> int:
@@ -92,7 +92,7 @@ def model_cost(
     cache = 0 if machine.gpu else held * tokens
     on_card = facts.vision_parameters * width + language * QUANTISED_BYTES.get(work.quantize or "", width)
     memory = (5000 if machine.gpu else 3000) + (1.3 * weights + cache + 6 * work.frame_bytes) / MB
-    memory += work.merges * facts.parameters * width / MB
+    memory += work.is_fine_tuned * facts.parameters * width / MB
     seconds = _model_seconds(machine, machine.checks.get(name), width, facts, shapes, work)
     threads = machine.model_threads(memory) if machine.gpu or seconds >= LIGHT_SECONDS else 1
     return Cost(

@@ -110,7 +110,7 @@ class Plan:
                 checkpoint.facts,
                 shapes,
                 recipe,
-                replace(work, merges=bool(fine_tune), quantize=setup.quantize),
+                replace(work, is_fine_tuned=bool(fine_tune), quantize=setup.quantize),
             ),
         }
 
