@@ -6,19 +6,21 @@ from typing import TYPE_CHECKING, Any
 from orientprobe.core.version import VERSION
 
 if TYPE_CHECKING:
+    from orientprobe.answers.chosen import parse_choice
     from orientprobe.answers.parse import parse_angle
     from orientprobe.api.evaluation import evaluate
     from orientprobe.api.probe import fit_probe, load_probe
     from orientprobe.api.study import open_study
 
 __version__ = VERSION
-__all__ = ["evaluate", "fit_probe", "load_probe", "open_study", "parse_angle"]
+__all__ = ["evaluate", "fit_probe", "load_probe", "open_study", "parse_angle", "parse_choice"]
 _HOMES = {
     "evaluate": "api.evaluation",
     "fit_probe": "api.probe",
     "load_probe": "api.probe",
     "open_study": "api.study",
     "parse_angle": "answers.parse",
+    "parse_choice": "answers.chosen",
 }
 
 

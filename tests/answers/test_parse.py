@@ -115,3 +115,32 @@ def test_never_fails_on_jumbled_text():
     for _ in range(2000):
         answer = parse_angle(" ".join(random.choice(words, random.integers(1, 60))))
         assert answer.clockwise is None or 0 <= answer.clockwise < 360
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("(2) The cup turns 45 degrees\n\nIts rim is at 90 degrees.\nA turn of 135 degrees moves the handle.", 45),
+        ("(2) The cup turns 45 degrees\n\nIts rim has moved. Therefore, it has turned by 90 degrees.", "unclear"),
+        ("(2) The cup turns 45 degrees\n\nWait, the rim is upright, so it has actually turned by 90 degrees.", 90),
+        ("My answer:\n(2) The cup turns 45 degrees\nA turn of 135 degrees moves the handle.", 45),
+        ("(4) None of these\nA 45 degree turn is a slight rotation.", "no_answer"),
+        ("(4) None of these\nIt has turned by roughly 60 degrees.", 60),
+        ("(1) It turns 45 degrees\nToo little.\n(2) It turns 90 degrees\nYes.", "unclear"),
+        ("(1) It turns 45 degrees\n(2) It turns 90 degrees", "unclear"),
+        ("It turns 45 degrees: too little.\nIt turns 180 degrees: the rim is not below.\nIt is turned 90 degrees.", 90),
+        ("The cup is turned 45 degrees. So rule (3) No change between them does not apply.", 45),
+        ("The cup is turned 45 degrees. It is the same cup, but it is right side up. It has turned 45 degrees.", 45),
+        ("The cup has rotated 90 degrees clockwise from the left to right image.", 90),
+        ("The cup has rotated 45 degrees clockwise from lying flat to standing upright.", 45),
+        ("To get the second image, the first has to be turned 30 degrees clockwise.", 30),
+        ("To match the first image, the second has to be turned 30 degrees clockwise.", 330),
+        ("The key must rotate 60 degrees clockwise to get there.", 60),
+        ("It is not upside down, which would be a 180 degree turn. It is turned by 135 degrees.", 135),
+        ("It turns 90 degrees plus an additional 45 degrees.", 135),
+        ("<think>It is rotated by 90 degrees.", "no_answer"),
+    ],
+)
+def test_what_only_explains_an_answer_does_not_unsettle_it(text, expected):
+    answer = parse_angle(text)
+    assert (answer.status if answer.clockwise is None else answer.clockwise) == expected

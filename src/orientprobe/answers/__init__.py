@@ -1,1 +1,1 @@
-"""Reading the angle out of what a model says."""
+"""Reading the angle or the option out of what a model says."""

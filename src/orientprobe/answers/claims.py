@@ -11,6 +11,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from orientprobe.answers.quantities import NUMBER, Quantity, find_quantities
+from orientprobe.answers.wording import CONCLUDES, NEGATION, SUPPOSES, TURNED_DOWN
 from orientprobe.core.angles import wrap
 
 
@@ -47,7 +48,8 @@ _PREMISE = re.compile(
     r"(?<![\d.])0°(?: of rotation)?,? (?:when|if|being|as|corresponds?|means|represents?|is)\b[^,;]*"
     r"|\b(?:rotation(?: angle)?|it) (?:is|will be|would be)(?: \w+ (?:to be|as))? 0° (?:when|if)\b[^,;]*"
     r"|(?<![\d.])0° (?:corresponds?|represents?|would (?:be|mean)|being)\b[^,;]*"
-    r"|\b(?:from|to|than|of|at) (?:the |its |an? )?(?:\w+ )?0° (?:position|reference|orientation|mark)"
+    r"|\b(?:from|to|than|of|at|be|as) (?:the |its |an? )?(?:\w+ )?0° (?:\w+ing )?"
+    r"(?:position|reference|orientation|mark)"
     r"|\b(?:if|when)\b[^,;]{0,200}\b(?:vertical|upright|horizontal),[^,;]*(?<![\d.])0°"
     r"|\bif\b[^,;]{0,200} when the rotation is 0°"
 )
@@ -60,35 +62,26 @@ _CLAUSES = re.compile(
     r"|(?=\b(?:because|since|while|whereas|although|though|which|when|if|unless|whether|rather than|instead of"
     r"|as opposed to|such as|unlike|with (?:the|its|no)|without|as (?:the|its|it|each|there)|meaning|i\.e|that is)\b)"
 )
-_SUPPOSES = re.compile(
-    r"^\W*(?:(?:but|and|however|then|so|now|also)\W+)*(?:for (?:example|instance)|e\.g|suppose|had it|were it"
-    r"|after an?\b"
-    r"|let'?s (?:assume|say|check|try|test|consider)|let (?:us|me) (?:assume|say|check|try|test|consider)"
-    r"|if (?!(?:i|we) (?:had to|were to (?:estimate|guess)|must|compare|look|(?:assume|consider|take)\D*,)))"
-)
 _DISMISSES = re.compile(
-    r"\b(?:other|remaining|rest of the) (?:\w+ )?(?:choices?|options?|angles|answers|rotations|1)\b"
+    r"\b(?:other|remaining|rest of the) (?:\w+ )?(?:choices?|options?|rules?|angles|answers|rotations|1)\b"
 )
 _LISTS = re.compile(r"\b(?:options|choices|possibilities|candidates)(?: \w+){0,2}(?: are| include|:)")
 _ASIDE = re.compile(
     r"^\W*(?:when|if|unless|whether|rather than|instead of|as opposed|such as|unlike|like|e\.g|for (?!a total))"
 )
-_NEGATION = re.compile(
-    r"(?:\b(?:not|no(?! doubt)|never|neither|nor|without|cannot|unlikely|rules? out|ruling out|eliminat\w+)\b|n't)"
-)
 _NOT_THE_ANGLE = re.compile(
     r"(?:\bthan|\bexceed\w*|\bunder|(?<!flipped )(?<!turned )\bover|\bbelow|\babove|\bbeyond|\bpast|\bshort of|\bshy of"
     r"|\bat (?:least|most)|\bup to|\bwithin|\b(?:multiples?|increments?|steps?|units|out|fraction|error) of|[<>≤≥]"
     r"|\b(?:each|every)(?: \w+){0,2}|\b(?:multipl|divid|subtract|add)\w*\b[^,.:=]*|\bfrom|\bafter"
+    r"|\bfrom [1-9]\d*° to"
     r"|\b(?:full|complete) (?:\w+ )?(?:is|of|has|equals)|\bwould (?:\w+ )?(?:need|require|mean|take|imply)\b.*)"
     r"(?: (?:be|by|an?|the|about|approximately|roughly|full|complete|exactly|or equal to))* ?$"
 )
 _REJECTED_AFTER = re.compile(
     r"\b(?:would|could)(?! (?:\w+ ){0,3}(?:best|correct|match|explain|fit|consistent|most|closest|reasonable|account"
     r"|my))"
-    r"|\b(?:does|do|did|is|are|seems?|can|will)(?: not|n't|not)\b|\btoo (?:\w+)|\b(?:incorrect|wrong|unlikely"
-    r"|ruled out)"
-    r"|\b(?:less|least) likely|^ (?:or (?:more|less)|at (?:least|most))|^(?: \w+){0,2} (?:means|involves|refers to"
+    rf"|{TURNED_DOWN}"
+    r"|^ (?:or (?:more|less)|at (?:least|most))|^(?: \w+){0,2} (?:means|involves|refers to"
     r"|symmetry|away|short|apart)\b"
 )
 # An angle that is the subject of its clause counts only if what is said of it is approving.
@@ -107,14 +100,6 @@ _IN_PASSING = re.compile(
     r"|\b(?:at first|initially|(?:might|may|could) (?:think|seem|appear|look)|i considered|first guess|tempt\w+)\b"
 )
 _OF_A_PART = re.compile(r"\bangle (?:between|formed|of (?:the|its) (?!rotation|tilt|image|picture))|\bmakes?\b")
-_CONCLUDES = re.compile(
-    r"\b(?:so(?! far| that)|therefore|thus|hence|conclu\w+|overall|in summary|final(?:ly)?|answer|actually|really"
-    r"|in fact"
-    r"|closer (?:look|inspection)|second thought|looking again|re-?(?:examin|consider|evaluat)\w+|wait|correction:"
-    r"|best|closest|(?:only|right|correct|most \w+)(?: \w+)? (?:option|choice|estimate|description)|total|net|leaves"
-    r"|in this case|this means|i\.e|estimate|(?:but|however),? (?:it is|it's|the rotation is|[^,;]* (?:indicate"
-    r"|suggest)s?))\b"
-)
 _RESTORES = re.compile(
     r"\b(?:to|would|will) (?:undo|restore|correct|fix|straighten|level|reverse|right)\b|\b(?:rotat"
     r"|turn)\w*(?: \S+){0,5} back\b"
@@ -129,7 +114,16 @@ _RESTORES = re.compile(
     r"|\bto (?:match|return|get back|bring|align)(?: \w+){0,5} (?:first|original|normal|reference)\b(?!.*\bsecond)"
     r"|\b(?:should|needs? to|has to|ought to) (?:be (?:rotated|turned)|rotate|turn)\b(?!.*\bsecond\b)"
 )
-_COMPARES = re.compile(r"\b(?:compared|relative|with respect|in comparison) to[^,;]*|(?:appear|seem|look)s? to\b")
+_COMPARES = re.compile(
+    r"\b(?:compared|relative|with respect|in comparison) to[^,;]*|(?:appear|seem|look)s? to\b"
+    r"|\b(?:left|top|bottom)[ -]to[ -]right"
+)
+# A turn that leads to the second picture is the rotation itself, and so is one that has happened.
+_LEADS_ON = re.compile(
+    r"\bto (?:match|reach|get|obtain|become|achieve|produce|look like)(?:(?! first| original| from)(?: \w+)){0,8}"
+    r" (?:second|2nd|(?:right|rotated) (?:image|picture))\b|\bto get there\b"
+    r"|\b(?:has|have)(?: been)? (?:rotated|turned) [^,]{0,40}\bfrom [^,]{1,60} to (?:an?|the|\w+ing|upright)\b"
+)
 _WAY = re.compile(
     rf"(?:counter)?clockwise|(?:(?<=°)|(?<=turn)|(?<=angle))(?: rotation| turn)? (?:to(?:wards?)? (?:the|its) )?"
     rf"(?:left|right)(?:wards?)?\b(?![ -]side)|(?:{_TURNS})\w*(?: it| the \w+| \w+ly| over)? "
@@ -170,11 +164,11 @@ def statements_of(sentence: str) -> list[str]:
 
 
 def supposes(text: str) -> bool:
-    return bool(_SUPPOSES.match(text) and not _restores(text))
+    return bool(SUPPOSES.match(text) and not _restores(text))
 
 
 def _restores(statement: str) -> bool:
-    return bool(_RESTORES.search(_COMPARES.sub(" ", statement)))
+    return bool(_RESTORES.search(_COMPARES.sub(" ", statement)) and not _LEADS_ON.search(statement))
 
 
 def _without_asides(sentence: str) -> str:
@@ -212,10 +206,12 @@ def _claims_in(statement: str) -> Iterator[Claim]:
     restores, concludes, about_rotation = _restores(statement), False, False
     clauses = _CLAUSES.split(statement)
     for index, clause in enumerate(clauses):
-        concludes = concludes or bool(_CONCLUDES.search(",".join(clauses[max(index - 1, 0) : index + 1])))
+        concludes = concludes or bool(CONCLUDES.search(",".join(clauses[max(index - 1, 0) : index + 1])))
         in_passing = _IN_PASSING.search(clause)
         if (_ASIDE.match(clause) and not restores) or _LISTS.search(clause):
             continue
+        if index and re.match(r"\W*which would\b", clause) and NEGATION.search(",".join(clauses[:index][-2:])):
+            continue  # "not upside down, which would be 180°"
         about_rotation = not in_passing and (about_rotation or bool(_ROTATION.search(clause)))
         weight = Weight.ROTATION if about_rotation else Weight.MENTION
         if in_passing or (_OF_A_PART.search(clause) and not re.search(_TURNS, clause)):
@@ -247,11 +243,11 @@ def _asserted(clause: str, restores: bool) -> Iterator[Quantity]:
     for quantity in quantities:
         before = clause[max(result + 1, quantity.start - 120) : quantity.start]
         after = clause[quantity.end :][:120]
-        if quantity.start < result or math.isnan(quantity.degrees) or _NEGATION.search(before):
+        if quantity.start < result or math.isnan(quantity.degrees) or NEGATION.search(before):
             continue
         if _OPERATOR_BEFORE.search(before + clause[quantity.start]) or _OPERATOR_AFTER.match(after):
             continue
-        if not (_NEGATION.search(after) if restores else _NOT_THE_ANGLE.search(before) or _is_rejected(before, after)):
+        if not (NEGATION.search(after) if restores else _NOT_THE_ANGLE.search(before) or _is_rejected(before, after)):
             yield quantity
 
 
@@ -293,7 +289,7 @@ def _free_signs(clause: str) -> Iterator[int]:
         or re.search(r"\b(?:how|determine|asks?|question|would)\b", clause)
     ):
         return
-    yield from (_sign_of(way[0]) for way in _WAY.finditer(clause) if not _NEGATION.search(clause[: way.start()]))
+    yield from (_sign_of(way[0]) for way in _WAY.finditer(clause) if not NEGATION.search(clause[: way.start()]))
 
 
 def directions_in(sentence: str) -> set[int]:
@@ -307,12 +303,12 @@ def _in_words(clause: str, weight: Weight) -> Iterator[Claim]:
         return
     if re.search(r"\b(?:would|should|could|might)\b", clause):
         return
-    if _UNTURNED.search(clause):
+    if (unturned := _UNTURNED.search(clause)) and not re.search(TURNED_DOWN, clause[unturned.end() :]):
         yield Claim(0, 0, weight, in_words=True)
     for pattern, degrees in ((_UPRIGHT, 0), (_UPSIDE_DOWN, 180)):
         found = pattern.search(clause)
         is_hedged = re.search(r"\b(?:almost|nearly|partially|partly|or)\b", clause)
-        if found and not is_hedged and not _NEGATION.search(clause[: found.end()]):
+        if found and not is_hedged and not NEGATION.search(clause[: found.end()]):
             yield Claim(degrees, 0, weight, in_words=True)
 
 
@@ -320,7 +316,7 @@ def says_it_is_turned(sentence: str, degrees: float) -> bool:
     """In some other way than by these degrees, which a word such as "upright" stood for."""
     for clause in (clause for each in statements_of(sentence) for clause in _CLAUSES.split(each)):
         found = _TURNED_SOMEHOW.search(clause)
-        if not found or _NEGATION.search(clause[: found.start()]) or _ASIDE.match(clause) or "how" in clause.split():
+        if not found or NEGATION.search(clause[: found.start()]) or _ASIDE.match(clause) or "how" in clause.split():
             continue
         if degrees == 0 or found[0] not in ("rotated", "turned"):
             return True

@@ -1,17 +1,20 @@
-"""Takes a model's markup apart: its private thinking, and the answer that it declares as final."""
+"""Takes a model's markup apart: its prose, and the answer that it declares as final."""
 
 import math
 import re
 from typing import NamedTuple
 
-_THINKING = r"(?:think(?:ing)?|thought|reasoning|scratchpad)"
+from orientprobe.answers.thinking import answer_start
+
 _FIELD = re.compile(r"""["'](?P<key>[\w -]{1,40})["']\s*:\s*(?:["'](?P<text>[^"'\n]*)|(?P<plain>[\w.+-]+))""")
 _ANGLE_KEY = re.compile(r"angle|rotat|degree|radian|answer|orientation|tilt")
+_ANSWER_KEY = re.compile(r"(?:(?:final|correct|selected|chosen)[_ ]?)?(?:answer|choice|option|letter)", re.IGNORECASE)
 _OTHER_KEY = re.compile(r"confiden|correct|fix|restor|direction|reason|explan|error|toleran|uncertain|unit|^is_|axis")
 _DECLARED = re.compile(
-    r"<answer>(?P<tag>.*?)(?:</answer>|$)|<\|begin_of_box\|>(?P<box>.*?)<\|end_of_box\|>"
+    r"<answer>\s*+(?P<tag>.*?)(?:</answer>|$)|<\|begin_of_box\|>(?P<box>.{0,500}?)<\|end_of_box\|>"
     r"|\\(?:boxed|fbox)\s*\{(?P<boxed>(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}"
-    r"|(?:^[^\w\n]{0,9}_*|(?<=[.!] )[*_]*|\bfinal )answer(?: is)?[*_ ]*[:=][\s*_]*+(?P<line>(?:(?!\\boxed)[^\n])+$)",
+    r"|(?:^[^\w\n]{0,9}_*|(?<=[.!] )[*_]*|\bfinal )answer(?: is)?[*_ ]*[:=][\s*_]*+"
+    r"(?P<line>(?:(?!\\boxed)[^\n]){1,2000}+$)",
     re.IGNORECASE | re.DOTALL | re.MULTILINE,
 )
 
@@ -21,15 +24,15 @@ class Parts(NamedTuple):
     declared: str  # empty if there is none
 
 
-def without_thinking(text: str) -> str:
-    """A chat template can open the block itself, and a cut can leave it open."""
-    after = re.split(rf"</{_THINKING}>|◁/think▷", text, flags=re.IGNORECASE)[-1]
-    return re.split(rf"<{_THINKING}>|◁think▷", after, flags=re.IGNORECASE)[0]
+def declarations(text: str) -> list[tuple[int, int]]:
+    """Where it declares an answer: in JSON, in tags, in a box, or on an "Answer:" line."""
+    fields = (found for found in _FIELD.finditer(text) if _ANSWER_KEY.fullmatch(found["key"]))
+    return [found.span(found.lastgroup or 0) for found in (*_DECLARED.finditer(text), *fields)]
 
 
 def parts_of(text: str) -> Parts:
-    lines = (" ".join(line.split()) for line in without_thinking(text).splitlines())
-    prose = re.sub(r"(?<=<answer>)\s+", "", "\n".join(filter(None, lines)), flags=re.IGNORECASE)
+    lines = (" ".join(line.split()) for line in text[answer_start(text) :].splitlines())
+    prose = "\n".join(filter(None, lines))
     if declared := _from_fields(prose):
         return Parts("", declared)
     found = list(_DECLARED.finditer(prose))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +10,7 @@ from typing import Literal
 from orientprobe.answers.claims import Claim, Weight, claim_of, directions_in, says_it_is_turned, settle, supposes
 from orientprobe.answers.markup import parts_of
 from orientprobe.answers.quantities import NUMBER, find_quantities, normalise
+from orientprobe.answers.wording import CHANGES_ITS_MIND, NEGATION, REFUSAL
 
 Status = Literal["angle", "undetermined", "unclear", "no_answer"]
 LONG = 300  # characters, from which a text is taken to be working toward its answer
@@ -22,15 +24,6 @@ class Answer:
     clockwise: float | None = None  # 0 up to 360
 
 
-_REFUSAL = re.compile(
-    r"(?:cannot|can't|can not|could not|couldn't|unable to|not able to|impossible to|not possible|isn't possible"
-    r"|no way to"
-    r"|difficult to|hard to|not feasible to)(?: \S+){0,4}? ?(?:determin|calculat|provid|giv|tell|say|measur|know|find"
-    r"|estimat|answer|comput|quantif|specif|ascertain|assess|judg|infer|identif)"
-    r"|(?:not enough|insufficient|not have enough|n't have enough) (?:\w+ )?(?:information|context|data)"
-    r"|\b(?:do not|don't) know|\bi(?:'m| am) not sure|indetermin|undetermin|(?:rotation|angle) is (?:unknown|unclear)"
-    r"|(?:would|will) need (?:to know|more|additional)"
-)
 _METHOD = re.compile(r"we can (?:calculate|determine|find) [^,]* by \w+ing (?!.*(?:giv|\bget|=|\bis\b))")
 _EXPLAINS = re.compile(r"\W*(?:this|that|it) (?:is because|means|is equivalent|is the same|can be seen|corresponds)")
 _FLAT = re.compile(r"\b(?:turns|rotates|turned|rotated|rotation is|answer)\b")
@@ -43,6 +36,9 @@ _LABEL = re.compile(
 )
 _CHOOSES = re.compile(r"\b(?:answer|choice|option) (?:is|would be)\W*?((?:option )?\(?[a-h]\)?)\W*$")
 _LABELLED = re.compile(r"\(([a-h\d])\)[:,]? (?=-?\d)|option \(?([a-h])\)?\W+(?=-?\d)")
+_OPTION_LINE = re.compile(r"^\(([a-h\d])\) [^\n:;]{1,80}$", re.MULTILINE)
+_ESTIMATES = re.compile(r"\b(?:approximately|roughly|about|around|closer to) (?:an? )?\d")
+_REVIEWED = re.compile(r"(?:\(\w\) )?([a-z \"']{0,40}?)(\d+)°[a-z \"']{0,20}:")
 
 
 def parse_angle(text: str, cut_off: bool | None = None) -> Answer:
@@ -55,6 +51,8 @@ def parse_angle(text: str, cut_off: bool | None = None) -> Answer:
         return Answer("no_answer")
     if not declared and _BARE.fullmatch(prose):
         declared = prose
+    if headline := _headline(prose):
+        prose = prose[headline.start() :]
     # A heading and its short line are one sentence.
     split = re.split(r"(?<=[.!?])\s+|\n+", re.sub(r": ?\n\s*(?=[^\n]{0,40}$)", ": ", prose, flags=re.MULTILINE))
     sentences = [each.strip() for each in split if each.strip() and len(each) <= LONGEST_SENTENCE]
@@ -66,9 +64,13 @@ def parse_angle(text: str, cut_off: bool | None = None) -> Answer:
         if len(sentences) > 1 or not re.search(r"°.*(?:wise|[,;])", sentences[0]):
             sentences.pop()
     claims = _claims(sentences)
-    final = _declared(declared, prose, claims) or _from_prose(sentences, claims, cut_off)
+    if headline and 0 not in claims and re.search(rf"{NEGATION.pattern}|\bnone\b", headline[0]):
+        # After "(4) None of these", it goes through the options. Only an estimate is an angle of its own.
+        claims = {index: claim for index, claim in claims.items() if _ESTIMATES.search(sentences[index])}
+    final = _declared(declared, prose, claims) or (_from_headline(sentences, claims) if headline else None)
+    final = final or _from_prose(sentences, claims, cut_off)
     if final is None:
-        refused = any(_REFUSAL.search(each) for each in (sentences[-3:] if len(prose) > LONG else sentences))
+        refused = any(REFUSAL.search(each) for each in (sentences[-3:] if len(prose) > LONG else sentences))
         return Answer("undetermined" if refused else "no_answer")
     final = _directed(final, claims, sentences)
     return Answer("unclear") if math.isnan(final.stated) else Answer("angle", float(final.stated), final.clockwise)
@@ -87,11 +89,16 @@ def _claims(sentences: Sequence[str]) -> dict[int, Claim]:
     """By sentence."""
     claims = {}
     goes_through_options = len({found[0] for each in sentences for found in _LABELLED.finditer(each)}) > 2
+    # As in "It turns 45°: no, that is too little. It turns 90°: yes".
+    reviewed = {found.groups() for each in sentences if (found := _REVIEWED.match(each))}
+    wordings = Counter(words for words, _ in reviewed)
     for index, sentence in enumerate(sentences):
+        if (found := _REVIEWED.match(sentence)) and wordings[found[1]] > 1:
+            continue
         follows_a_supposition = index and re.match("in th(is|at) case", sentence) and supposes(sentences[index - 1])
         if follows_a_supposition or _METHOD.search(sentence) or (goes_through_options and _LABELLED.match(sentence)):
             continue
-        if refusal := _REFUSAL.search(sentence):  # "I cannot tell exactly, but about 30°", or the other way round
+        if refusal := REFUSAL.search(sentence):  # "I cannot tell exactly, but about 30°", or the other way round
             after = re.split(r",|;|\bbut\b|$", sentence[refusal.end() :], maxsplit=1)[1]
             claim = claim_of(after) or claim_of(sentence[: refusal.start()])
         else:
@@ -130,6 +137,28 @@ def _option_with(label: str, prose: str) -> Claim | None:
     return None
 
 
+def _headline(prose: str) -> re.Match[str] | None:
+    """An option on a line of its own at the start, as in "(2) It turns 90°", unless it is the first of a list."""
+    first, *others = [*_OPTION_LINE.finditer(prose)] or [None]
+    if not first or not re.fullmatch(r"(?:[^\n]*:\n)?", prose[: first.start()]):
+        return None
+    return first if not others or first[1] not in "a1" or first[0] in (each[0] for each in others) else None
+
+
+def _from_headline(sentences: Sequence[str], claims: dict[int, Claim]) -> Claim | None:
+    """It is the answer, and what follows only explains it."""
+    headline = claims.get(0)
+    if not (headline and (headline.weight >= Weight.ROTATION or headline.in_words)):
+        return None
+    numbers = {index: each for index, each in claims.items() if each.weight >= Weight.ROTATION and not each.in_words}
+    last_said = max((index for index, each in numbers.items() if each.agrees_with(headline)), default=0)
+    others = [each for index, each in numbers.items() if index > last_said]
+    if others and CHANGES_ITS_MIND.search(" ".join(sentences[last_said + 1 :])):
+        return None
+    is_belied = any(each.weight == Weight.CONCLUSION for each in others)
+    return headline._replace(stated=math.nan) if is_belied else headline
+
+
 def _from_prose(sentences: Sequence[str], claims: dict[int, Claim], cut_off: bool) -> Claim | None:
     # An angle that is only mentioned on the way, such as that of a leg, is working.
     counted = {
@@ -137,6 +166,10 @@ def _from_prose(sentences: Sequence[str], claims: dict[int, Claim], cut_off: boo
         for index, claim in claims.items()
         if claim.weight > Weight.MENTION or claim.in_words or index == 0 or index >= len(sentences) - 2
     }
+    # Words such as "upright" only describe a picture, if a number follows them.
+    numbered = [index for index, claim in counted.items() if claim.weight >= Weight.ROTATION and not claim.in_words]
+    last_number = max(numbered, default=0)
+    counted = {index: claim for index, claim in counted.items() if not claim.in_words or index >= last_number}
     if cut_off:  # what it had reached was working too, unless it began with its answer or had just concluded
         opening = counted.get(0)
         began_with_it = opening and opening.weight >= Weight.ROTATION
@@ -160,7 +193,7 @@ def _from_prose(sentences: Sequence[str], claims: dict[int, Claim], cut_off: boo
     if later or (final.in_words and numbers and not numbers[-1].agrees_with(final)):
         return final._replace(stated=math.nan)
     rest = sentences[place + 1 :]
-    if any(map(_REFUSAL.search, rest)):  # a caveat does not take an angle back, but a refusal after working does
+    if any(map(REFUSAL.search, rest)):  # a caveat does not take an angle back, but a refusal after working does
         is_caveat = len(sentences) <= 3 or 0 in counted or re.search(r"\b(?:estimat|approximat|rough)", " ".join(rest))
         if final.weight == Weight.MENTION or not is_caveat:
             return None

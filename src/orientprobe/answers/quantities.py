@@ -22,7 +22,7 @@ _WORDS = {word: value for value, word in enumerate(_SMALL.split())} | {
     word: 10 * value for value, word in enumerate(_TENS.split(), start=2)
 }
 _WORD = rf"(?:{'|'.join(_WORDS)}|hundred)\b"
-_NUMBER_WORDS = re.compile(rf"\b(?:a (?=hundred))?{_WORD}(?:(?:(?<=hundred) and |[ -]){_WORD})*")
+NUMBER_WORDS = re.compile(rf"\b(?:a (?=hundred))?{_WORD}(?:(?:(?<=hundred) and |[ -]){_WORD})*")
 NUMBER = r"(?:\d{1,9}(?:\.\d+)?|\.\d+)"
 _DEGREES = r"(?:°|-degrees?\b)"
 _WAY = r"(?:counter)?clockwise"
@@ -31,7 +31,7 @@ _QUANTITY = re.compile(
     rf"(?<![\w./])(?:(?:(?P<count>\d)[ -])?(?P<part>{'|'.join(_PARTS)})s?|(?P<above>\d)/(?P<below>[1-9]\d?))[ -]"
     rf"(?:of )?(?:an? )?(?:(?:full |{_WAY} )?(?:turn|rotation|circle|revolution)s?\b|(?P<right>right angle)"
     rf"|(?<=of )(?P<whole>{NUMBER})°)"
-    rf"|(?<![\w.])(?P<first>{NUMBER})°? (?P<operator>minus|plus|\+|-) (?P<second>{NUMBER})°"
+    rf"|(?<![\w.])(?P<first>{NUMBER})°? (?P<operator>minus|plus|\+|-) (?:an additional |another )?(?P<second>{NUMBER})°"
     rf"|(?<![\w.])(?:between (?P<from>-?{NUMBER})°? and |(?<!from )(?P<low>-?{NUMBER})°?(?: ?- ?| to ))?"
     rf"(?P<degrees>-?{NUMBER})(?:{_DEGREES}|(?= {_WAY})|(?=(?:,? or |, |/)(?:-?{NUMBER}(?:,? or |, "
     rf"|/)){{0,9}}-?{NUMBER}°))"
@@ -69,20 +69,20 @@ _SPELLINGS = (
     (r"\b(?:counter|anti)[- ]?clock[- ]?wise|\b[ac]cw\b", "counterclockwise"),
     (r"\bcw\b|\bclock[- ]wise", "clockwise"),
     (r"(?<![\d°] )\b(?:negative|minus) (?=\d)", "-"),
-    (r"(?m)^ ?(?:[-•*] |(?:step )?\d{1,2}[.):] (?=[a-z]))", ""),
+    (r"(?m)^ ?(?:[-•*] |(?:step )?\d{1,2}[.):] (?=[a-z]))|</s>", ""),
     (r"(?<![\w'(.])([a-h])[.):] (?=-?\d)", r"(\1) "),
 )
 
 
 def normalise(text: str) -> str:
     """Lower case, without Markdown, LaTeX or tolerances, and with one spelling for numbers, degrees and directions."""
-    plain = _NUMBER_WORDS.sub(lambda words: str(_value(words[0])), text.lower())
+    plain = NUMBER_WORDS.sub(lambda words: str(value_of(words[0])), text.lower())
     for spelling, replacement in _SPELLINGS:
         plain = re.sub(spelling, replacement, plain)
     return plain.strip()
 
 
-def _value(words: str) -> int:
+def value_of(words: str) -> int:
     total = 0
     for word in re.findall(_WORD, words)[:6]:
         if word == "hundred":

@@ -5,7 +5,8 @@ from itertools import pairwise
 from string import ascii_uppercase
 from typing import Any
 
-from orientprobe.answers.choices import Choice, Order, direction_in
+from orientprobe.answers.choices import Choice, Order
+from orientprobe.answers.chosen import direction_in
 from orientprobe.config.sets import PictureSet
 from orientprobe.config.study import Model, Study, Wording
 from orientprobe.core.angles import on_circle
