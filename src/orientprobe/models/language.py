@@ -1,6 +1,5 @@
 """What the language model makes of a batch: its answer, and its likelihood for given answers."""
 
-import copy
 import os
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -15,6 +14,7 @@ from transformers import GenerationConfig
 
 from orientprobe.answers.forms import Form
 from orientprobe.core.errors import StudyError
+from orientprobe.models.cache import branch
 from orientprobe.models.runner import Images, Runner, Tensors
 
 
@@ -108,14 +108,6 @@ def read_start(model: nn.Module, inputs: Mapping[str, Any]) -> Any:
     if getattr(base, "rope_deltas", None) is not None:
         base.rope_deltas = base.rope_deltas[:1]
     return cache
-
-
-def branch(cache: Any, rows: Sequence[int] | None = None) -> Any:
-    """A copy to go on from, of these frames."""
-    copied = copy.deepcopy(cache)
-    if rows is not None:
-        copied.reorder_cache(torch.tensor(rows))
-    return copied
 
 
 class Reading:

@@ -27,6 +27,7 @@ def changes_of(tokens: StoredTokens, prompt: Prompt, rows: Sequence[int], batch_
             answers = [said.tokens for said in before]
             expected = base.along(answers)
             of_others = _divergences(expected, base.along(answers, others), answers)
+        del base  # and its cache, before the next is read
         repaired = read(rows)
         divergences = _divergences(expected, repaired.along(answers), answers)
         after = repaired.answers(ANSWER_TOKENS)

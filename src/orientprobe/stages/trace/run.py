@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +19,9 @@ from torch import nn
 from orientprobe.answers.choices import Choice
 from orientprobe.answers.forms import Form
 from orientprobe.core.errors import StudyError
+from orientprobe.models.cache import branch
 from orientprobe.models.families.general import blocks_of
-from orientprobe.models.language import Reading, branch, finite, log_probabilities
+from orientprobe.models.language import Reading, finite, log_probabilities
 from orientprobe.models.runner import Runner
 from orientprobe.models.stored_tokens import StoredTokens
 from orientprobe.stages.trace.result import Condition, Traced, TracedFrame
@@ -147,20 +149,21 @@ class Tracer:
     def outcomes(self, pairs: Sequence[TracePair], conditions: Sequence[Condition]) -> Iterator[torch.Tensor]:
         rows = [pair.row for pair in pairs]
         watched = sorted({each.first_layer or 0 for each in conditions if each.test == "patch"})
-        own, donor = self.read(rows), self.read([pair.donor for pair in pairs], watched)
-        other = self.read([pair.other_photo for pair in pairs], watched)
+        shuffled, own = self.read(rows, shuffled=True).log_likelihoods, self.read(rows)
         drawn = {path: torch.stack([self.random_edges(path, row) for row in rows]) for path in PATHS}
-        for each in conditions:
-            source, first = other if each.is_control else donor, each.first_layer or 0
-            if each.test == "patch":
-                yield self.patched(own, source, [each.tokens], first)
-            elif each.test == "block":
-                edges = drawn[each.tokens] if each.is_control else self.edges(each.tokens)[None]
-                yield self.blocked(own, edges, first, each.last_layer or 0)
-            elif each.test == "shuffle" and not each.is_control:
-                yield self.read(rows, shuffled=True).log_likelihoods
-            else:
-                yield (own if each.test == "intact" else source).log_likelihoods
+        for is_control, group in groupby(conditions, lambda each: each.is_control):
+            source = self.read([pair.other_photo if is_control else pair.donor for pair in pairs], watched)
+            for each in group:
+                if each.test == "patch":
+                    yield self.patched(own, source, [each.tokens], each.first_layer or 0)
+                elif each.test == "block":
+                    edges = drawn[each.tokens] if is_control else self.edges(each.tokens)[None]
+                    yield self.blocked(own, edges, each.first_layer or 0, each.last_layer or 0)
+                elif each.test == "shuffle" and not is_control:
+                    yield shuffled
+                else:
+                    yield (own if each.test == "intact" else source).log_likelihoods
+            del source  # and its cache, before the next is read
 
 
 def run(spec: Trace, results: Path, output: Path) -> None:
