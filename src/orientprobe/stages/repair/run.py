@@ -86,8 +86,8 @@ class Training:
         for question in self.spec.questions:
             for order in question.orders:
                 prompt = self.tokens.prompt(order.prompt)
-                _, answers = prompt.form_tokens(question.usual_form(order, prompt.space))
-                yield Lesson(prompt, answers, question.right_options(angle))
+                lead, answers = prompt.form_tokens(question.usual_form(order, prompt.space))
+                yield Lesson(prompt, [lead + each for each in answers], question.right_options(angle))
 
     def loss(self, lesson: Lesson, rows: list[int]) -> torch.Tensor:
         """The cross-entropy of the right answers' tokens, summed over the frames."""
