@@ -17,6 +17,11 @@ class _Branch(DynamicLayer):
         self.rows: torch.Tensor | None = None
         self.is_sliding, self.is_initialized, self.is_croppable = trunk.is_sliding, True, False
 
+    def __copy__(self) -> "_Branch":
+        copied = _Branch(self.trunk)
+        copied.own, copied.rows = copy.copy(self.own), self.rows
+        return copied
+
     def update(self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         joined = copy.copy(self.trunk)  # these layers replace their tensors, and never write into them
         if self.rows is not None:
