@@ -138,6 +138,8 @@ def test_never_fails_on_jumbled_text():
         ("The key must rotate 60 degrees clockwise to get there.", 60),
         ("It is not upside down, which would be a 180 degree turn. It is turned by 135 degrees.", 135),
         ("It turns 90 degrees plus an additional 45 degrees.", 135),
+        ("The rotation could be anywhere from 0 to 120 degrees.", "no_answer"),
+        (f"Its rim is up, which suggests 0° of rotation. {WORKING}It is not possible to tell.", "undetermined"),
         ("<think>It is rotated by 90 degrees.", "no_answer"),
     ],
 )

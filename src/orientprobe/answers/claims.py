@@ -73,7 +73,7 @@ _NOT_THE_ANGLE = re.compile(
     r"(?:\bthan|\bexceed\w*|\bunder|(?<!flipped )(?<!turned )\bover|\bbelow|\babove|\bbeyond|\bpast|\bshort of|\bshy of"
     r"|\bat (?:least|most)|\bup to|\bwithin|\b(?:multiples?|increments?|steps?|units|out|fraction|error) of|[<>≤≥]"
     r"|\b(?:each|every)(?: \w+){0,2}|\b(?:multipl|divid|subtract|add)\w*\b[^,.:=]*|\bfrom|\bafter"
-    r"|\bfrom [1-9]\d*° to"
+    r"|\bfrom [1-9]\d*° to|\b(?:anywhere|somewhere|ranges?) from [^,]* to"
     r"|\b(?:full|complete) (?:\w+ )?(?:is|of|has|equals)|\bwould (?:\w+ )?(?:need|require|mean|take|imply)\b.*)"
     r"(?: (?:be|by|an?|the|about|approximately|roughly|full|complete|exactly|or equal to))* ?$"
 )

@@ -27,6 +27,7 @@ class Answer:
 _METHOD = re.compile(r"we can (?:calculate|determine|find) [^,]* by \w+ing (?!.*(?:giv|\bget|=|\bis\b))")
 _EXPLAINS = re.compile(r"\W*(?:this|that|it) (?:is because|means|is equivalent|is the same|can be seen|corresponds)")
 _FLAT = re.compile(r"\b(?:turns|rotates|turned|rotated|rotation is|answer)\b")
+_ONLY_SUGGESTS = re.compile(r", which (?:suggests|is the reference)\b")
 _REVISES = re.compile(
     r"\b(?:actually|really|wait|however|but|closer|again|re-?\w+ing|correction|instead|total|final)\b|="
 )
@@ -194,7 +195,8 @@ def _from_prose(sentences: Sequence[str], claims: dict[int, Claim], cut_off: boo
         return final._replace(stated=math.nan)
     rest = sentences[place + 1 :]
     if any(map(REFUSAL.search, rest)):  # a caveat does not take an angle back, but a refusal after working does
-        is_caveat = len(sentences) <= 3 or 0 in counted or re.search(r"\b(?:estimat|approximat|rough)", " ".join(rest))
+        began_with_it = 0 in counted and not _ONLY_SUGGESTS.search(sentences[0])
+        is_caveat = len(sentences) <= 3 or began_with_it or re.search(r"\b(?:estimat|approximat|rough)", " ".join(rest))
         if final.weight == Weight.MENTION or not is_caveat:
             return None
     if final.in_words and any(says_it_is_turned(each, final.stated) for each in sentences[place * bool(numbers) :]):
