@@ -5,6 +5,7 @@ Sizes of images and patches are always the published ones. Widths and depths are
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import torch
@@ -197,6 +198,15 @@ def build(name, folder, seed=0):
     processor.save_pretrained(folder)
     if name in IMAGE_TEXT:
         _shard(folder, siglip_or_clip=name in ("onevision", "llava15", "llava16", "gemma3"))
+    return folder
+
+
+def thinking(checkpoint, folder):
+    """A copy whose chat template opens the thinking. The closing tag is a special token, which decoding would drop."""
+    processor = hf.AutoProcessor.from_pretrained(shutil.copytree(checkpoint, folder))
+    processor.chat_template += "{{ '<think>\\n' }}"
+    processor.tokenizer.add_tokens(["</think>"], special_tokens=True)
+    processor.save_pretrained(folder)
     return folder
 
 

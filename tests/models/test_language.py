@@ -73,10 +73,10 @@ def extended(inputs, tokens):
 
 @torch.no_grad()
 def plain_likelihood(model, processor, inputs, lead, spelling):
-    """From one whole forward pass. The tiny tokenizers have a token a byte."""
+    """From one whole forward pass."""
     tokenizer = processor.tokenizer
     answer = tokenizer(lead + spelling, add_special_tokens=False, return_tensors="pt")["input_ids"]
-    given = len(lead.rstrip(" ").encode())
+    given = len(tokenizer(lead.rstrip(" "), add_special_tokens=False)["input_ids"])
     found = model(**extended(inputs, answer)).logits[0, inputs["input_ids"].shape[1] - 1 :].log_softmax(-1)
     total = found[:-1].gather(1, answer.T)[given:].sum()
     if spelling[-1].isdigit():

@@ -41,6 +41,6 @@ def through_thinking(text: str) -> str:
 def without_thoughts(text: str) -> str:
     """With nothing between the tags."""
     first, last = TAG.search(text), _last_tag(text)
-    if not (first and last and first["opens"]) or last["opens"]:
+    if not (first and last and first["opens"] and text[first.end() : last.start()].strip()) or last["opens"]:
         return text
     return f"{text.removesuffix(text[first.end() :].lstrip())}\n{text[last.start() :]}"

@@ -12,7 +12,8 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
-from orientprobe.answers.forms import Form
+from orientprobe.answers.forms import Form, start_of_answer
+from orientprobe.answers.thinking import TAG, is_thinking, opened_by
 from orientprobe.core.errors import StudyError
 from orientprobe.models.cache import branch
 from orientprobe.models.runner import Images, Runner, Tensors
@@ -25,8 +26,8 @@ def describe_decoding(max_new_tokens: int, temperature: float, seed: int) -> dic
 
 
 class Said(NamedTuple):
-    text: str  # with the white space that it starts with
-    cut_off: bool
+    text: str  # with the white space that it starts with, and any tag with which the prompt opened its thinking
+    cut_off: bool  # it ran out of tokens, or never left its thinking
     tokens: list[int]
 
 
@@ -36,7 +37,9 @@ class Prompt:
     def __init__(self, runner: Runner, chat: str, text: Tensors) -> None:
         self.tokenizer, self.chat, self.text = runner.processor.tokenizer, chat, runner.send(text)
         self.ids: list[int] = text["input_ids"][0].tolist()
-        self.space = "" if chat[-1].isspace() else " "  # with which an answer starts
+        # Texts and leads start with this tag, so that whoever reads them later sees that they start in thought.
+        self.opening = opened_by(chat)
+        self.space = start_of_answer(self.opening, "" if chat[-1].isspace() else " ")  # before a bare answer
         self._chat_tokens = self._tokens(chat)
 
     @classmethod
@@ -49,6 +52,7 @@ class Prompt:
         return self.tokenizer(text, add_special_tokens=False)["input_ids"]
 
     def answer_tokens(self, answer: str) -> list[int]:
+        answer = answer.removeprefix(self.opening)
         both, length = self._tokens(self.chat + answer), len(self._chat_tokens)
         return both[length:] if both[:length] == self._chat_tokens else self._tokens(answer)
 
@@ -204,5 +208,11 @@ class Reading:
         end = next((index + 1 for index, token in enumerate(tokens) if token in ends), None)
         # Decoded after the prompt's end, since some tokenizers drop the space that a text starts with.
         before = self.prompt.ids[-1:]
-        start, whole = self.prompt.tokenizer.batch_decode([before, before + tokens[:end]], skip_special_tokens=True)
-        return Said(whole.removeprefix(start), end is None, tokens[:end])
+        text = self.prompt.opening + self._text(before + tokens[:end]).removeprefix(self._text(before))
+        return Said(text, end is None or is_thinking(text), tokens[:end])
+
+    def _text(self, tokens: list[int]) -> str:
+        """Without special tokens, but for those around the thinking."""
+        decode = self.prompt.tokenizer.decode
+        special = {each for each in set(tokens) if decode([each]) != decode([each], skip_special_tokens=True)}
+        return decode([each for each in tokens if each not in special or TAG.fullmatch(decode([each]))])

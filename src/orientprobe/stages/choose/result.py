@@ -12,7 +12,8 @@ class Reply(BaseModel):
     """To a question with its options in one order."""
 
     text: str
-    lead: str  # the start of `text`, after which the options were scored
+    cut_off: bool | None = None  # None in older files
+    lead: str  # after which the options were scored: the start of `text`, with its thinking closed
     log_likelihoods: list[float]  # for each option
 
 

@@ -28,11 +28,11 @@ class Questions:
         for question in (each for each in self.questions if only is None or each.name in only):
             for order in question.orders:
                 reading = Reading(self.runner, self.prompts[order.prompt], frames, start)
-                texts = [said.text for said in reading.answers(question.max_new_tokens)]
-                forms = [question.read(text, order, reading.prompt.space).form for text in texts]
+                answers = reading.answers(question.max_new_tokens)
+                forms = [question.read(said.text, order, reading.prompt.space).form for said in answers]
                 likelihoods = reading.log_likelihoods(forms).tolist()
-                for replies, text, form, scores in zip(found, texts, forms, likelihoods, strict=True):
-                    reply = Reply(text=text, lead=form.lead, log_likelihoods=scores)
+                for replies, said, form, scores in zip(found, answers, forms, likelihoods, strict=True):
+                    reply = Reply(text=said.text, cut_off=said.cut_off, lead=form.lead, log_likelihoods=scores)
                     replies.setdefault(question.name, []).append(reply)
         return found
 

@@ -49,7 +49,7 @@ def steer(
 
     def own_form(images: Images, angles: Sequence[float]) -> Form:
         reading = Reading.of(runner, [images])
-        return angle_form(reading.answers(FORM_TOKENS)[0].text, angles, reading.prompt.space)
+        return angle_form(reading.answers(FORM_TOKENS)[0].text, angles, reading.prompt.space).without_thoughts()
 
     def log_odds(images: Images, given: torch.Tensor, form: Form) -> float:
         return if_it_fits(lambda: likelihoods_with(runner, images, taps[tap_name], given, form).diff().item())

@@ -81,7 +81,7 @@ class Tracer:
         for row in rows:
             reading = Reading(self.tokens.runner, self.prompt, 1, self.tokens.read_start([row], self.prompt, -1))
             text = reading.answers(question.max_new_tokens)[0].text
-            forms.append(question.read(text, question.orders[0], self.prompt.space).form)
+            forms.append(question.read(text, question.orders[0], self.prompt.space).form.without_thoughts())
         return Counter(forms).most_common(1)[0][0]
 
     def _finish(self, cache: Any, frames: int) -> torch.Tensor:
