@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from orientprobe.checkpoints.chat_template import opens_thinking
 from orientprobe.checkpoints.facts import Shapes
 from orientprobe.checkpoints.setup import Setup
 from orientprobe.config.taps import LANGUAGE_TAP
@@ -62,6 +63,11 @@ class Plan:
         if shapes := self.shapes(place):
             return shapes.needs_language
         return any(tap.startswith(LANGUAGE_TAP) for tap in self.config.models[place.model].taps)
+
+    def answer_fields(self, place: Place, work: Work, prompt: str | None = None) -> dict[str, Any]:
+        """For a model job that scores answers."""
+        fields = self.model_fields(place, work, prompt=prompt)
+        return fields | {"thinks": opens_thinking(fields["setup"])}
 
     def model_fields(
         self, place: Place, work: Work, shard: Recipe | None = None, prompt: str | None = None

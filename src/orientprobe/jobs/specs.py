@@ -49,6 +49,7 @@ class ModelSpec(FrameSpec):
 
     is_model_work = True
     setup: Setup
+    thinks: bool = False  # the chat template opens the thinking. Only for the key of a job that scores answers
     batch_size: Unkeyed[int | None] = None
 
 

@@ -69,7 +69,7 @@ def _ask(plan: Plan, place: Place) -> Ask | None:
     )
     batches = math.ceil(len(rows) / (model.batch_size or ASK_BATCH[plan.machine.device]))
     work = Work(len(rows), prompts=len(rows), steps=batches * (model.max_new_tokens + len(question.candidates)))
-    return Ask(question=question, **plan.model_fields(place, work))
+    return Ask(question=question, **plan.answer_fields(place, work))
 
 
 def _candidates(angle: np.ndarray) -> list[float]:

@@ -75,7 +75,7 @@ class Questioning:
     def fields(self, prompts: float, steps: float = 0, trains: bool = False) -> dict[str, Any]:
         batches = steps / ASK_BATCH[self.plan.machine.device]
         work = Work(0, prompts=math.ceil(prompts), steps=math.ceil(batches), trains=trains)
-        return self.plan.model_fields(self.place, work, prompt="") | {"tokens": self.source.stored}
+        return self.plan.answer_fields(self.place, work, prompt="") | {"tokens": self.source.stored}
 
     def choose(self, questions: list[Choice], rows: np.ndarray, **more: Any) -> Choose:
         readings = len(rows) * sum(len(question.orders) for question in questions)

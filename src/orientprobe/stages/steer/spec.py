@@ -92,7 +92,7 @@ def plan_steering(plan: Plan) -> None:
                 tap=steering.tap,
                 random_steps=steering.random_steps,
                 seed=plan.config.seed,
-                **plan.model_fields(place, Work(3 * steering.pairs, prompts=passes, steps=2 * passes)),
+                **plan.answer_fields(place, Work(3 * steering.pairs, prompts=passes, steps=2 * passes)),
             )
             plan.add(steer, place)
 
