@@ -89,6 +89,11 @@ def test_reads_the_option_that_an_answer_chooses(text, letter):
     [
         ("So the ratio is $\\dfrac{2}{3}$.", ["2", "3", "2/3"], 2),
         ("The side is \\boxed{2\\sqrt{3}}", ["2", "3", "2√{3}"], 2),
+        ("\\boxed{12}", ["$9 \\mathrm{~m}^{2}$", "$12 \\mathrm{~m}^{2}$"], 1),
+        ("\\boxed{4 \\sqrt{2}}", ["1", "\\sqrt{2}"], None),
+        ("\\boxed{\\frac{n}{3}}", ["n", "2n"], None),
+        ("Its middle is at (A + B) / 2.", ["1", "2"], None),
+        ("Side (A) is short. \\boxed{7}", ["1", "2"], None),
         ("The side is 2√5.", ["2", "5"], None),
         ("It is 8.0 centimetres long.", ["6 cm", "8 cm"], 1),
         ("It costs $1,200.", ["$200", "$1200"], 1),

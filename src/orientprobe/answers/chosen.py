@@ -91,8 +91,8 @@ def _implied(text: str, roles: dict[Mention, Role]) -> Mention | None:
     chosen, rest = named[0], text[named[-1].end :]
     if REFUSAL.search(said_before(text, chosen.start) + plain(rest)) or _NONE_FITS.search(plain(rest)):
         return None
-    if chosen.is_letter:
-        return chosen
-    # Words in the middle of a long text are working, and so are those before an answer that is no option.
+    if declarations(rest):  # of something that is no option
+        return None
+    # Words in the middle of a long text are working.
     is_inside = SENTENCE_END.search(text[: chosen.start].lstrip()) and len(SENTENCE_END.findall(rest.rstrip())) > 1
-    return None if declarations(rest) or (is_inside and len(text) > SHORT) else chosen
+    return None if is_inside and len(text) > SHORT and not chosen.is_letter else chosen

@@ -98,7 +98,8 @@ def _cores(options: Sequence[str]) -> list[list[str]]:
     start = len(os.path.commonprefix(words))
     end = len(os.path.commonprefix([each[start:][::-1] for each in words]))
     cores = [each[start : len(each) - end] for each in words]
-    is_formula = any(_OPERATORS.intersection(each) for each in words)
+    unit = end if end and words[0][-end].isalpha() else 0  # which may have a power
+    is_formula = any(_OPERATORS.intersection(each[: len(each) - unit]) for each in words)
     return words if is_formula or any(len("".join(each)) < 2 for each in cores) else cores
 
 
@@ -129,9 +130,15 @@ def _is_part_of_something(text: str, tokens: list[_Token], first: int, end: int)
         return bool(re.match(r" (?!(?:or|and|is|because|it|the|this|there)\b)[a-z\d]", text[stop : stop + 10]))
     if before and before.word in _OPERATORS and (before.end == start or tokens[first].word[0].isdigit()):
         return before.word != "-" or before.end == start or (first > 1 and tokens[first - 2].word[0].isdigit())
-    if not after or not tokens[end - 1].word[0].isdigit():
+    if before and before.word[0].isdigit() and tokens[first].word in ("√", "π"):
+        return True
+    if not after or not (tokens[end - 1].word[0].isdigit() or len(tokens[end - 1].word) == 1):
         return False
     if re.match(r" ?[a-z]{1,2} [-+×/] \d", text[stop : stop + 9]):  # with a unit
         return True
     follows = tokens[end + 1].word if end + 1 < len(tokens) else " "
-    return after.word in _OPERATORS - {"-"} | {"π"} or (after.word == "-" and follows[0].isdigit())
+    return (
+        after.word in _OPERATORS - {"-"} | {"π"}
+        or after.word[0] == "\\"
+        or (after.word == "-" and follows[0].isdigit())
+    )

@@ -140,10 +140,11 @@ def _option_with(label: str, prose: str) -> Claim | None:
 
 def _headline(prose: str) -> re.Match[str] | None:
     """An option on a line of its own at the start, as in "(2) It turns 90°", unless it is the first of a list."""
-    first, *others = [*_OPTION_LINE.finditer(prose)] or [None]
+    lines = _OPTION_LINE.finditer(prose)
+    first, others = next(lines, None), {each[0] for each in lines}
     if not first or not re.fullmatch(r"(?:[^\n]*:\n)?", prose[: first.start()]):
         return None
-    return first if not others or first[1] not in "a1" or first[0] in (each[0] for each in others) else None
+    return first if not others or first[1] not in "a1" or first[0] in others else None
 
 
 def _from_headline(sentences: Sequence[str], claims: dict[int, Claim]) -> Claim | None:

@@ -130,7 +130,7 @@ def _is_a_label(text: str, mention: Mention, before: str, after: str) -> bool:
         return mention.start < REACH and not re.search(r"\w", before) and (not after.strip(" )") or after[0] == ")")
     if re.search(r"\w\($", before) or re.match(r" ?[=+]", after):
         return False
-    if mention.is_own_name or text.startswith(")", mention.start + 1):
+    if mention.is_own_name or (text.startswith(")", mention.start + 1) and before.count("(") <= before.count(")")):
         return True
     return bool(
         re.search(r"(?:^\W*|[(\uff08\[]|\b(?:options?|choices?|letter|is|be|but|it's|or|not):?(?: \w+ly)? )$", before)
