@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import time
+from contextlib import suppress
 from functools import partial
 from unittest.mock import patch
 
@@ -12,8 +13,9 @@ import numpy as np
 import pytest
 import torch
 
+from orientprobe.core.errors import StudyError
 from orientprobe.launch import slurm
-from orientprobe.storage.embeddings import Embeddings
+from orientprobe.storage.embeddings import Embeddings, read_attributes
 from orientprobe.storage.writer import frames_stored
 from tests.helpers import CAT, PRETEND_CUDA, ROOT, Workflow
 from tests.launch.test_snakemake import INCLUDE, with_snakefile
@@ -59,6 +61,11 @@ def test_a_check_asks_for_a_gpu_as_the_site_wants_and_never_crawls_without_it(ch
     assert torch.cuda.is_available() or "m: This job was given a GPU and cannot use it" in output
 
 
+def is_dinos(partial_file):
+    with suppress(StudyError):
+        return "dinov2" in read_attributes(partial_file).get("checkpoint", "")
+
+
 def test_a_preempted_extraction_resumes_and_gives_a_local_runs_tables(checkpoint, tmp_path):
     """With transformers told that the device is CUDA, and with a Slurm that forgets each job of `ask` at once."""
     config = {
@@ -80,7 +87,9 @@ def test_a_preempted_extraction_resumes_and_gives_a_local_runs_tables(checkpoint
     with (tmp_path / "log").open("w") as log:
         command = cluster.command("tables", "--profile", "slurm", *QUICK, "--latency-wait", "2")
         run = subprocess.Popen(command, cwd=ROOT, env=os.environ | PRETEND_CUDA | site, stdout=log, stderr=log)
-        while not any(frames_stored(path) >= 20 for path in cluster.results.glob("embeddings/m/cat/.*.partial")):
+        while not any(
+            frames_stored(path) >= 20 for path in cluster.results.glob("embeddings/_store/.*.partial") if is_dinos(path)
+        ):
             assert run.poll() is None, (tmp_path / "log").read_text()
             time.sleep(0.05)
         subprocess.run(["sbatch", "-p", "urgent", "-c", "8", "-o", os.devnull, "--wrap", "true"], check=True)

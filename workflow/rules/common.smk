@@ -1,8 +1,8 @@
 # What the rules ask of a job's spec: its inputs, its command and its resources.
 
 import math
-import os
 import shlex
+import sys
 from pathlib import Path
 
 from orientprobe.launch.launch import Launch
@@ -110,9 +110,9 @@ def submission(wildcards):
 def mpi(wildcards):
     """With this set, to anything, Slurm's plugin starts a job without srun, whose options sites disagree on.
 
-    But every task of an array would then run the first one's job. Tasks get no srun anyway.
+    But the process that picks an array's task must not see it, or every task would run the first one's job.
     """
-    return None if "SLURM_ARRAY_TASK_ID" in os.environ else 0
+    return None if any(word.startswith("--slurm-jobstep-array-execs") for word in sys.argv) else 0
 
 
 # No job needs scratch space. Without `nodes`, a job's two cards could lie in two machines.

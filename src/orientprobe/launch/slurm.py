@@ -29,9 +29,10 @@ def stand_between(parent: Path) -> None:
     (folder / "jobs").mkdir()
     for command in filter(shutil.which, COMMANDS):
         _write_launcher(folder / command, [sys.executable, "-P", __file__, str(folder), command])
+    (for_jobs := folder / "for-jobs").mkdir()  # which stays on the PATH that jobs inherit
     if (config := os.environ.get("SLURM_CONF")) and (srun := shutil.which("srun")):
-        _write_launcher(folder / "srun", ["env", f"SLURM_CONF={config}", srun])
-    os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
+        _write_launcher(for_jobs / "srun", ["env", f"SLURM_CONF={config}", srun])
+    os.environ["PATH"] = os.pathsep.join([str(folder), str(for_jobs), os.environ["PATH"]])
 
 
 def _write_launcher(path: Path, command: list[str]) -> None:
