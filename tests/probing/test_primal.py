@@ -11,11 +11,13 @@ from orientprobe import fit_probe
 from orientprobe.config.study import ProbeSettings
 from orientprobe.core.angles import from_plane, to_plane, wrap
 from orientprobe.core.errors import StudyError
-from orientprobe.probing.controls import chance_errors
+from orientprobe.probing.chance import chance_errors
+from orientprobe.probing.columns import Columns
 from orientprobe.probing.primal import fit_primal
-from orientprobe.probing.probe import fit_folds
+from orientprobe.probing.probe import angle_probe, fit_folds
 from orientprobe.probing.ridge import ALPHAS
 from orientprobe.probing.splits import photo_folds
+from orientprobe.probing.targets import Angle
 from orientprobe.stages.probe.readouts import learning_curve, r_squared, reading_map, with_second_harmonic
 from tests.helpers import store
 
@@ -39,7 +41,9 @@ def test_the_primal_solver_is_scikit_learns_nested_search(seed):
     features = features * 10 ** random.uniform(-3, 3, width) + 100 * random.standard_normal(width)
     features[:, 0] = 0.1
     folds = photo_folds(angles, photo, ProbeSettings(photo_folds=int(random.choice([2, 5, 7]))))
-    for probe in fit_primal(features, angles, folds, 20, seed)[:2]:
+    columns = Columns([Angle(angles)], 20)
+    for fitted in fit_primal(features, columns, folds, seed)[:2]:
+        probe = angle_probe(fitted, columns.spans[0])
         train, test, sine = probe.fold.train, probe.fold.test, np.sin(np.radians(angles))
         errors = np.zeros(len(ALPHAS))
         for inner, held in LeaveOneGroupOut().split(train, groups=probe.fold.inner_parts(seed)):

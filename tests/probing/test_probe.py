@@ -13,9 +13,10 @@ from sklearn.preprocessing import StandardScaler
 from orientprobe import fit_probe
 from orientprobe.core.angles import wrap
 from orientprobe.core.errors import StudyError
-from orientprobe.probing import probe as probe_module
-from orientprobe.probing.controls import chance_errors, nearest_frame
+from orientprobe.probing import dual
+from orientprobe.probing.chance import chance_errors
 from orientprobe.probing.gram import gram_matrices
+from orientprobe.probing.nearest import nearest_frame
 from orientprobe.probing.probe import fit_folds, primal_weights
 from orientprobe.probing.protocol import Protocol as Probe
 from orientprobe.probing.ridge import ALPHAS
@@ -222,8 +223,8 @@ def test_each_of_many_folds_gets_scikit_learns_products(seed, precision, toleran
 
 
 def test_the_default_splits_read_the_features_once(monkeypatch):
-    passes, real = [], probe_module.gram_matrices
-    monkeypatch.setattr(probe_module, "gram_matrices", lambda *given: passes.append(1) or real(*given))
+    passes, real = [], dual.gram_matrices
+    monkeypatch.setattr(dual, "gram_matrices", lambda *given: passes.append(1) or real(*given))
     features, folds = (smooth_features(HALF, 30_000).astype(np.float32), all_folds(HALF, labels(HALF).photo, Probe()))
     together = fit_folds(features, HALF, folds)
     assert len(passes) == 1

@@ -10,10 +10,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from orientprobe.config.study import ProbeSettings
-from orientprobe.probing import classes, primal, ridge
+from orientprobe.probing import columns, dual, primal
 from orientprobe.probing.bootstrap import Estimate
 from orientprobe.probing.proportions import auc_values, marks, over_photos, proportion_interval, with_seeds
 from orientprobe.probing.splits import photo_folds
+from orientprobe.stages.choose.classify import held_out_scores
 from orientprobe.stages.choose.result import Classified
 from orientprobe.stages.trace.result import Condition, Traced, TracedFrame
 from orientprobe.stages.trace.tables import trace_rows, trace_verdict
@@ -27,12 +28,12 @@ def quarter_turns(photos):
 @pytest.mark.parametrize("photos", [12, 300])
 def test_the_choosing_probe_equals_scikit_learns(photos, monkeypatch):
     alphas = np.array([1e4, 100, 1])
-    for module in (classes, primal, ridge):
+    for module in (columns, dual, primal):
         monkeypatch.setattr(module, "ALPHAS", alphas)
     random, (right, photo) = np.random.default_rng(0), quarter_turns(photos)
     features = 5 + random.standard_normal((len(right), 30)) + 0.4 * random.standard_normal((4, 30))[right]
     folds, targets = photo_folds(90.0 * right, photo, ProbeSettings(), many_photos=photos > 20), np.eye(4)[right]
-    found, fold = classes.held_out_scores(features, right, folds, 0), folds[1]
+    found, fold = held_out_scores(features, right, folds, 0), folds[1]
     x, y = features[fold.train], targets[fold.train]
 
     def error(alpha):

@@ -1,14 +1,17 @@
 """Overlapping work in threads, in bounded memory."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from orientprobe.core.hardware import threads
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+SIDE_BY_SIDE_BYTES = 2**29
 
 
 def ahead(work: Callable[[Item], Outcome], items: Iterable[Item], depth: int = 16) -> Iterator[Outcome]:
@@ -21,3 +24,12 @@ def ahead(work: Callable[[Item], Outcome], items: Iterable[Item], depth: int = 1
                 yield queue.popleft().result()
         while queue:
             yield queue.popleft().result()
+
+
+def side_by_side(tasks: Sequence[Callable[[], Outcome]], bytes_each: int) -> list[Outcome]:
+    """Linear algebra on a core each, which beats all cores on each in turn: factorisations scale badly."""
+    count = min(threads(), len(tasks), SIDE_BY_SIDE_BYTES // bytes_each)
+    if count < 2:
+        return [task() for task in tasks]
+    with threadpool_limits(threads() // count), ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda task: task(), tasks))

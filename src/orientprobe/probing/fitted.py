@@ -8,6 +8,7 @@ import numpy as np
 
 from orientprobe.config.limits import MAX_FLAT_FRAMES
 from orientprobe.core.angles import from_plane
+from orientprobe.probing.columns import Span
 from orientprobe.probing.gram import Blocks, scan
 from orientprobe.probing.splits import Fold
 from orientprobe.storage.features import as_floats, row_blocks
@@ -46,6 +47,35 @@ class Weights:
                 if places := [place for place in part.places if raw[place].any()]:
                     points += np.sum(scan(part.features, partial(accumulate, places)), axis=0)
         return points.view(complex)[:, 0] + self.intercept
+
+
+@dataclass(frozen=True)
+class ColumnWeights:
+    raw: np.ndarray  # [features, columns], for the features less their mean
+    scale: np.ndarray
+    mean: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitted:
+    """One fold's ridge regressions, of all targets' columns."""
+
+    fold: Fold
+    predicted: np.ndarray  # [test, columns]
+    alphas: np.ndarray
+    intercepts: np.ndarray
+    most_alike: np.ndarray  # [test] the training row with the closest features
+    dual: np.ndarray | None = None  # [train, columns], from the dual solver
+    weights: ColumnWeights | None = None  # from the primal solver
+
+    def labels(self, span: Span) -> np.ndarray:
+        return span.target.decode(self.predicted[:, span.decoded])
+
+    def shuffled_labels(self, span: Span) -> np.ndarray:
+        """[shuffles, test]: as predicted after shuffling the training labels."""
+        if not span.shuffles:
+            return np.empty((0, len(self.predicted)))
+        return span.target.decode(self.predicted[:, span.shuffled].reshape(len(self.predicted), span.shuffles, -1)).T
 
 
 @dataclass(frozen=True, kw_only=True)

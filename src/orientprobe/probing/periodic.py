@@ -10,7 +10,7 @@ import numpy as np
 from orientprobe.config.limits import MIN_ANGLES
 from orientprobe.config.study import ProbeSettings
 from orientprobe.core.angles import on_circle
-from orientprobe.probing.controls import chance_errors
+from orientprobe.probing.chance import chance_errors
 from orientprobe.probing.probe import fit_folds
 from orientprobe.probing.splits import random_fold
 from orientprobe.storage.embeddings import Labels

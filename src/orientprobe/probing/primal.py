@@ -6,18 +6,18 @@ sum of sums. One eigendecomposition serves every alpha. A second pass predicts.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from orientprobe.core.angles import from_plane, to_plane, wrap
-from orientprobe.probing.fitted import Probe, Weights
+from orientprobe.core.parallel import side_by_side
+from orientprobe.probing.columns import Columns, Search
+from orientprobe.probing.fitted import ColumnWeights, Fitted
 from orientprobe.probing.ridge import ALPHAS
 from orientprobe.probing.splits import INNER_PARTS, Fold
 from orientprobe.storage.features import row_blocks
 
-OWN_TARGETS = 4  # the cosine and sine of θ and of 2θ. The shuffles' follow
-SHUFFLE_ALPHAS = ALPHAS[::11]  # from end to end, but coarser
 MOST_NEIGHBOURS = 1500  # training frames among which the nearest is sought
 FULL_VALIDATION = (10_000, 1024)  # beyond these frames or features, alpha is chosen on one part, not on each in turn
 
@@ -50,71 +50,48 @@ class _Fit:
         """[features, k] for k pairs of a target's number and an alpha."""
         return self.vectors @ (self.projected[:, targets] / (self.values[:, None] + alphas))
 
-    def errors(self, held_out: np.ndarray, targets: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-        """[k]: the squared errors on other rows, but for a term that is the same for every alpha."""
-        (scatter, cross), weights = self._centred(held_out), self.weights(targets, alphas)
-        return np.einsum("fk,fk->k", weights, scatter @ weights - 2 * cross[:, targets])
+    def errors(self, held_out: np.ndarray, searches: Sequence[Search]) -> list[np.ndarray]:
+        """For each search, [alphas, columns]: the squared errors on other rows, less a term that alphas share."""
+        (scatter, cross), found = self._centred(held_out), []
+        for search in searches:
+            alphas = ALPHAS[search.alphas]
+            columns = np.tile(search.columns, len(alphas))
+            weights = self.weights(columns, np.repeat(alphas, len(search.columns)))
+            errors = np.einsum("fk,fk->k", weights, scatter @ weights - 2 * cross[:, columns])
+            found.append(errors.reshape(len(alphas), -1))
+        return found
 
 
-def fit_primal(features: Any, angles: np.ndarray, folds: Sequence[Fold], shuffles: int, seed: int) -> list[Probe]:
+def fit_primal(features: Any, columns: Columns, folds: Sequence[Fold], seed: int) -> list[Fitted]:
     """Raises FloatingPointError for features that are not finite."""
     frames, width = features.shape
-    random, labels = np.random.default_rng(seed), to_plane(angles).astype(np.complex64)
-    targets = np.stack([labels, labels**2, *(random.permutation(labels) for _ in range(shuffles))], axis=1)
+    random = np.random.default_rng(seed)
+    values = columns.values(slice(None), random, np.float32)
     parts, cell_of = _cells(folds, frames, seed)
     neighbours = [np.sort(random.permutation(fold.train)[:MOST_NEIGHBOURS]) for fold in folds]
     kept = np.unique(np.concatenate(neighbours))
-    origin, sums, kept_features = _sums(features, targets.view(np.float32), cell_of, kept)
+    origin, sums, kept_features = _sums(features, values, cell_of, kept)
+    bytes_each = 64 * sums[0].size
+    alphas = _best_alphas(sums, parts, width, columns, bytes_each)
 
-    readers, fits = [], []
-    for part, rows in zip(parts, neighbours, strict=True):
-        fit, alphas = _fit(sums, part, width)
-        weights = fit.weights(np.arange(len(alphas)), alphas)
-        fits.append((alphas, _as_weights(fit, weights, origin)))
+    def fit_fold(number: int) -> tuple[ColumnWeights, np.ndarray, tuple[np.ndarray, np.ndarray]]:
+        fit = _Fit(_total(sums, parts[number] >= 0), width)
+        weights = fit.weights(np.arange(columns.count), alphas[number])
         # The nearest row c has the largest x·c − |c|²/2, in standardised features. One product gives all.
-        standardised = (kept_features[np.searchsorted(kept, rows)] - fit.mean) * fit.scale
+        standardised = (kept_features[np.searchsorted(kept, neighbours[number])] - fit.mean) * fit.scale
         matrix = np.hstack([weights, standardised.T * fit.scale[:, None]])
         offset = np.r_[fit.target_mean, -0.5 * np.square(standardised).sum(axis=1)] - fit.mean @ matrix
-        readers.append((matrix.astype(np.float32), offset.astype(np.float32)))
-    del sums
+        reader = matrix.astype(np.float32), offset.astype(np.float32)
+        return ColumnWeights(weights, fit.scale, fit.mean + origin), fit.target_mean.copy(), reader
 
-    probes = []
-    outputs = _predict(features, origin, folds, readers, 2 * targets.shape[1])
-    for fold, rows, (alphas, weights_of_fold), (points, nearest) in zip(folds, neighbours, fits, outputs, strict=True):
-        probes.append(
-            Probe(
-                fold=fold,
-                points=points[:, 0].astype(complex),
-                doubled=points[:, 1].astype(complex),
-                errors=wrap(from_plane(points[:, 0]) - angles[fold.test]),
-                alpha_cos=float(alphas[0]),
-                alpha_sin=float(alphas[1]),
-                intercept=weights_of_fold.intercept,
-                shuffled=np.angle(points[:, 2:].T, deg=True),
-                most_alike=rows[nearest],
-                weights=weights_of_fold,
-            )
+    fits = side_by_side([partial(fit_fold, number) for number in range(len(folds))], bytes_each)
+    outputs = _predict(features, origin, folds, [reader for *_, reader in fits], columns.count)
+    return [
+        Fitted(fold=fold, predicted=predicted, alphas=best, intercepts=means, most_alike=rows[nearest], weights=weights)
+        for fold, rows, best, (weights, means, _), (predicted, nearest) in zip(
+            folds, neighbours, alphas, fits, outputs, strict=True
         )
-    return probes
-
-
-def predict_primal(features: Any, targets: np.ndarray, folds: Sequence[Fold], seed: int) -> list[np.ndarray]:
-    """For each fold, any targets [frames, k] as predicted on its test rows, with one alpha for all."""
-    (frames, width), columns = features.shape, np.arange(targets.shape[1])
-    parts, cell_of = _cells(folds, frames, seed)
-    origin, sums, _ = _sums(features, targets, cell_of, np.arange(0))
-    readers = []
-    for part in parts:
-        errors = _held_out_errors(sums, part, width, np.repeat(columns, len(ALPHAS)), np.tile(ALPHAS, len(columns)))
-        fit = _Fit(_total(sums, part >= 0), width)
-        weights = fit.weights(columns, ALPHAS[errors.reshape(len(columns), -1).sum(axis=0).argmin()])
-        readers.append((weights, fit.target_mean - (fit.mean + origin) @ weights))
-    predicted = np.empty(targets.shape)
-    for rows, block in row_blocks(features):
-        for fold, (weights, offset) in zip(folds, readers, strict=True):
-            inside = fold.test[(rows.start <= fold.test) & (fold.test < rows.stop)]
-            predicted[inside] = block[inside - rows.start] @ weights + offset
-    return [predicted[fold.test] for fold in folds]
+    ]
 
 
 def _cells(folds: Sequence[Fold], frames: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -152,38 +129,45 @@ def _sums(
 
 
 def _total(sums: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    return np.tensordot(cells.astype(float), sums, axes=1)
+    first, *others = np.flatnonzero(cells)
+    total = sums[first].copy()
+    for cell in others:
+        total += sums[cell]
+    return total
 
 
-def _held_out_errors(
-    sums: np.ndarray, part_of_cell: np.ndarray, width: int, targets: np.ndarray, alphas: np.ndarray
-) -> np.ndarray:
-    """For pairs of a target's number and an alpha, from holding out parts of a fold's training rows."""
-    training = _total(sums, part_of_cell >= 0)
-    parts = sorted(set(part_of_cell.tolist()) - {-1}, key=lambda part: -sums[part_of_cell == part, 0, 0].sum())
-    is_small = training[0, 0] <= FULL_VALIDATION[0] and width <= FULL_VALIDATION[1]
-    errors = np.zeros(len(alphas))
-    for part in parts if is_small else parts[:1]:
-        held_out = _total(sums, part_of_cell == part)
-        errors += _Fit(training - held_out, width).errors(held_out, targets, alphas)
-    return errors
+def _validations(sums: np.ndarray, part_of_cell: np.ndarray, width: int) -> list[int]:
+    """The parts of a fold's training rows that are held out in turn."""
+    counts = sums[:, 0, 0]
+    parts = sorted(set(part_of_cell.tolist()) - {-1}, key=lambda part: -counts[part_of_cell == part].sum())
+    is_small = counts[part_of_cell >= 0].sum() <= FULL_VALIDATION[0] and width <= FULL_VALIDATION[1]
+    return parts if is_small else parts[:1]
 
 
-def _fit(sums: np.ndarray, part_of_cell: np.ndarray, width: int) -> tuple[_Fit, np.ndarray]:
-    """The fit on a fold's training rows, and each target's alpha."""
-    count = sums.shape[1] - 1 - width
-    grids = [ALPHAS if target < OWN_TARGETS else SHUFFLE_ALPHAS for target in range(count)]
-    targets = np.repeat(np.arange(count), list(map(len, grids)))
-    alphas = np.concatenate(grids)
-    errors = _held_out_errors(sums, part_of_cell, width, targets, alphas)
-    best = [grid[errors[targets == target].argmin()] for target, grid in enumerate(grids)]
-    return _Fit(_total(sums, part_of_cell >= 0), width), np.array(best)
+def _best_alphas(
+    sums: np.ndarray, parts: np.ndarray, width: int, columns: Columns, bytes_each: int
+) -> list[np.ndarray]:
+    """For each fold and column. Two folds that hold out each other's test rows share that fit."""
+    searches = list(columns.searches(is_dual=False))
+    uses: dict[tuple[bool, ...], list[tuple[int, int]]] = {}  # for the cells that are trained on: fold and part
+    for fold, part_of_cell in enumerate(parts):
+        for part in _validations(sums, part_of_cell, width):
+            uses.setdefault(tuple((part_of_cell >= 0) & (part_of_cell != part)), []).append((fold, part))
 
+    def validate(cells: tuple[bool, ...]) -> list[tuple[int, list[np.ndarray]]]:
+        fit = _Fit(_total(sums, np.array(cells)), width)
+        return [(fold, fit.errors(_total(sums, parts[fold] == part), searches)) for fold, part in uses[cells]]
 
-def _as_weights(fit: _Fit, weights: np.ndarray, origin: np.ndarray) -> Weights:
-    raw = weights[:, 0] + 1j * weights[:, 1]
-    standardised = np.divide(raw, fit.scale, out=np.zeros_like(raw), where=fit.scale > 0)
-    return Weights(standardised, fit.scale, fit.mean + origin, complex(*fit.target_mean[:2]))
+    found = [each for done in side_by_side([partial(validate, cells) for cells in uses], bytes_each) for each in done]
+    best = []
+    for number in range(len(parts)):
+        by_search = zip(*(errors for fold, errors in found if fold == number), strict=True)
+        best.append(
+            columns.best_alphas(
+                [(each, np.sum(errors, axis=0)) for each, errors in zip(searches, by_search, strict=True)]
+            )
+        )
+    return best
 
 
 def _predict(
@@ -193,7 +177,7 @@ def _predict(
     readers: Sequence[tuple[np.ndarray, np.ndarray]],
     count: int,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each fold, its test rows' `count` targets as complex pairs, and the place of their nearest neighbour."""
+    """For each fold, its test rows' `count` columns, and the place of their nearest neighbour."""
     outputs = [(np.empty((len(fold.test), count), np.float32), np.empty(len(fold.test), int)) for fold in folds]
     for rows, block in row_blocks(features):
         for fold, (matrix, offset), (points, nearest) in zip(folds, readers, outputs, strict=True):
@@ -201,4 +185,4 @@ def _predict(
             read = (block[fold.test[inside] - rows.start] - origin).astype(np.float32, copy=False) @ matrix
             read += offset
             points[inside], nearest[inside] = read[:, :count], read[:, count:].argmax(axis=1)
-    return [(points.view(np.complex64), nearest) for points, nearest in outputs]
+    return outputs

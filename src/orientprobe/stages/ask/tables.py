@@ -9,7 +9,7 @@ import numpy as np
 from orientprobe.answers.parse import Status, parse_angle
 from orientprobe.core.angles import wrap
 from orientprobe.jobs.case import PLACE, CaseResults, Row, StageTables
-from orientprobe.probing.controls import chance_errors
+from orientprobe.probing.chance import chance_errors
 from orientprobe.probing.proportions import probabilities
 from orientprobe.stages.probe.result import Probed
 from orientprobe.stages.probe.tables import probed_by_role

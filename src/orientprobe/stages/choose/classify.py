@@ -1,7 +1,8 @@
 """The probe that makes the same choice as a model is asked to, on held-out photos."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,10 +12,21 @@ from orientprobe.jobs.analysis import Analysis
 from orientprobe.jobs.costs import probe_cost
 from orientprobe.jobs.plan import Plan
 from orientprobe.jobs.source import Source
-from orientprobe.probing.classes import held_out_scores
-from orientprobe.probing.splits import numbered, photo_folds
+from orientprobe.probing.columns import Columns
+from orientprobe.probing.solve import fit_columns
+from orientprobe.probing.splits import Fold, numbered, photo_folds
+from orientprobe.probing.targets import Category
 from orientprobe.stages.choose.result import Classified
 from orientprobe.storage.embeddings import Embeddings
+
+
+def held_out_scores(features: Any, classes: np.ndarray, folds: Sequence[Fold], seed: int) -> np.ndarray:
+    """[frames, classes], each frame's from the fold that tests it. The largest is the probe's choice."""
+    columns = Columns([Category(classes, np.arange(classes.max() + 1))], shuffles=0)
+    scores = np.full((len(classes), columns.count), np.nan)
+    for fitted in fit_columns(features, columns, folds, seed):
+        scores[fitted.fold.test] = fitted.predicted
+    return scores
 
 
 class Classify(Analysis):

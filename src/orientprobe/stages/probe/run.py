@@ -9,8 +9,8 @@ import numpy as np
 from orientprobe.config.taps import grid_side, main_pooling, main_taps
 from orientprobe.core.angles import wrap
 from orientprobe.core.progress import counted
-from orientprobe.probing.controls import nearest_frame
 from orientprobe.probing.fitted import Probe
+from orientprobe.probing.nearest import nearest_frame
 from orientprobe.probing.periodic import periodic_errors
 from orientprobe.probing.probe import fit_folds
 from orientprobe.probing.protocol import Protocol
@@ -21,7 +21,10 @@ from orientprobe.storage.embeddings import Embeddings, stored_name
 
 
 def fit_splits(features: Any, angle: np.ndarray, folds: list[Fold], shuffles: int, seed: int) -> dict[str, list[Probe]]:
-    probes = fit_folds(features, angle, folds, shuffles, seed)
+    return by_split(fit_folds(features, angle, folds, shuffles, seed))
+
+
+def by_split(probes: list[Probe]) -> dict[str, list[Probe]]:
     return {split: list(group) for split, group in groupby(probes, key=lambda probe: probe.fold.split)}
 
 

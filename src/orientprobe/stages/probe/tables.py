@@ -12,7 +12,7 @@ from orientprobe.jobs.analysis import tap_for
 from orientprobe.jobs.case import PLACE, Case, CaseResults, Row, StageTables
 from orientprobe.jobs.place import Role
 from orientprobe.probing.bootstrap import FEWEST_UNITS, Estimate, compare, split_estimate
-from orientprobe.probing.controls import chance_errors
+from orientprobe.probing.chance import chance_errors
 from orientprobe.probing.splits import codes
 from orientprobe.stages.probe.normality import normality
 from orientprobe.stages.probe.pairs import PAIR_COLUMNS, pair_rows
