@@ -12,6 +12,8 @@ BENCHMARKS = {
     "splits": "analysis",
     "substitution": "analysis",
     "two_images": "two_images",
+    "evaluation": "evaluation",
+    "targets": "evaluation",
     "pooled": "photos",
     "million": "photos",
     "plan_photos": "photos",

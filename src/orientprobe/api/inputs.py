@@ -50,22 +50,23 @@ def checked_rows(test: ArrayLike, count: int) -> np.ndarray:
     return rows
 
 
-def checked_features(features: Any, angles: np.ndarray, name: str = "features") -> Any:
+def checked_features(features: Any, labels: np.ndarray, name: str = "features") -> Any:
     features = as_matrix(features)
-    if len(features.shape) != 2 or angles.shape != features.shape[:1] or not features.shape[1]:
-        raise StudyError(f"{name} is {features.shape} and angles {angles.shape}. Give [frames, features] and [frames].")
-    if len(angles) > MAX_FLAT_FRAMES and features.shape[1] > MAX_POOLED_WIDTH:
+    if len(features.shape) != 2 or labels.shape != features.shape[:1] or not features.shape[1]:
+        shapes = f"{name} is {features.shape} and the labels {labels.shape}"
+        raise StudyError(f"{shapes}. Give [frames, features] and [frames].")
+    if len(labels) > MAX_FLAT_FRAMES and features.shape[1] > MAX_POOLED_WIDTH:
         raise StudyError(
             f"More than {MAX_FLAT_FRAMES:,} frames may have at most {MAX_POOLED_WIDTH:,} features. Average the tokens."
         )
     return features
 
 
-def checked_labels(labels: ArrayLike, angles: np.ndarray, name: str) -> np.ndarray:
+def checked_labels(labels: ArrayLike, like: np.ndarray, name: str) -> np.ndarray:
     """As text, which is how the workflow sorts photos and groups into folds."""
     given = np.asarray(labels, dtype=object)
-    if given.shape != angles.shape:
-        raise StudyError(f"{name} is {given.shape} and angles {angles.shape}. Give one a frame.")
+    if given.shape != like.shape:
+        raise StudyError(f"{name} is {given.shape} and the labels {like.shape}. Give one a frame.")
     texts = np.array([each.decode() if isinstance(each, bytes) else str(each) for each in given], object)
     if any(not isinstance(each, str) and str(each) in ("None", "nan", "<NA>") for each in given):
         raise StudyError(f"{name} has missing values. Fill them in, or drop those frames.")

@@ -8,6 +8,7 @@ MANY_PHOTOS = 20
 MAX_SIDE = 1024
 MAX_EXTRACTIONS = 5_000
 MAX_OPTIONS = 26
+MAX_CLASSES = 1000
 ASK_BATCH = {"cpu": 12, "cuda": 32}
 PASS_TOKENS = {"cpu": 1024, "cuda": 8192}  # a training step is split into passes of at most this
 KEPT_VECTORS = 25  # that a backward pass keeps, for each token and layer, in the language model's width

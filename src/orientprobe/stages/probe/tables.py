@@ -11,22 +11,24 @@ from orientprobe.core.angles import on_circle, to_plane, wrap
 from orientprobe.jobs.analysis import tap_for
 from orientprobe.jobs.case import PLACE, Case, CaseResults, Row, StageTables
 from orientprobe.jobs.place import Role
-from orientprobe.probing.bootstrap import FEWEST_UNITS, Estimate, compare, split_estimate
+from orientprobe.probing.bootstrap import FEWEST_UNITS, split_estimate
 from orientprobe.probing.chance import chance_errors
 from orientprobe.probing.splits import codes
+from orientprobe.probing.targets import Angle
 from orientprobe.stages.probe.normality import normality
 from orientprobe.stages.probe.pairs import PAIR_COLUMNS, pair_rows
 from orientprobe.stages.probe.readouts import r_squared
 from orientprobe.stages.probe.result import Probed, Scores
+from orientprobe.stages.probe.scoring import Outcome, Tested, error_interval, scored_rows
 
 FLIP = 135  # an error beyond this is nearer to a half turn than to a quarter
 ANGLE_BINS = 12
 _SOURCE = f"{PLACE} tap pooling source"
 COLUMNS = {
     "probes": f"{_SOURCE} split n_train n_test alpha_sin alpha_cos mae ci_low ci_high max min chance flip_rate "
-    "mae_period median r2_cos r2_sin mae_harmonic median_harmonic",
-    "predictions": f"{_SOURCE} split fold photo angle predicted error group predicted_harmonic",
-    "comparisons": f"{PLACE} tap pooling split control difference ci_low ci_high units verdict",
+    "mae_period median r2_cos r2_sin mae_harmonic median_harmonic target accuracy balanced_accuracy r2 alpha",
+    "predictions": f"{_SOURCE} split fold photo angle predicted error group predicted_harmonic target label",
+    "comparisons": f"{PLACE} tap pooling split control difference ci_low ci_high units verdict target",
     "normality": f"{PLACE} tap source ks ks_p lilliefors_p",
     "errors_by_angle": f"{_SOURCE} angle n mae ci_low ci_high",
     "learning_curve": f"{_SOURCE} photos n_test mae ci_low ci_high",
@@ -55,45 +57,32 @@ def probe_rows(
                     yield from _photo_rows(where, trained, scores, seed)
 
 
-def _with_interval(found: Estimate) -> dict[str, float]:
-    return {"mae": found.mean, "ci_low": np.clip(found.low, 0, 180), "ci_high": np.clip(found.high, 0, 180)}
+def _angle_outcome(target: Angle, row: np.ndarray, predicted: np.ndarray, fitted: Scores | None = None) -> Outcome:
+    """With what only an angle has."""
+    error, true = target.errors(predicted, row), to_plane(target.labels[row])
+    points = fitted.points if fitted else to_plane(predicted)
+    summary: dict[str, Any] = {"flip_rate": np.mean(np.abs(error) > FLIP)}
+    summary |= {"r2_cos": r_squared(points.real, true.real), "r2_sin": r_squared(points.imag, true.imag)}
+    if fitted:
+        harmonic = np.abs(target.errors(fitted.harmonic, row))
+        summary |= {"mae_harmonic": harmonic.mean(), "median_harmonic": np.median(harmonic)}
+        summary |= fitted.model_dump(include={"alpha_sin", "alpha_cos", "mae_period"})
+    return Outcome(error, predicted, summary, {"predicted_harmonic": fitted and fitted.harmonic})
 
 
 def _split_rows(
     where: Mapping[str, str], frames: Probed, scores: Mapping[Any, Scores], set_chance: np.ndarray, seed: int
 ) -> Iterator[Row]:
-    trained, split = scores["trained"], where["split"]
-    angle = frames.angle[trained.row]
-    photo = frames.photo[trained.row]
-    units = frames.units(split, trained)
-    chance = set_chance[trained.row]
+    trained, split, target = scores["trained"], where["split"], Angle(frames.angle)
+    row, photo, units = trained.row, frames.photo[trained.row], frames.units(split, trained)
+    chance = set_chance[row]
     if split == "random" and len(np.unique(units)) < FEWEST_UNITS[split]:
-        chance = np.full(len(angle), set_chance.mean())  # a lone frame can lie at the best guess, and score 0°
-    by_frame = {"fold": trained.fold, "angle": angle}
-    by_frame |= {"photo": frames.photo_names.astype(object)[photo], "group": frames.group_names.astype(object)[photo]}
-    predictions = {role: each.predicted for role, each in scores.items()}
-    predictions |= {"shuffled": np.full(len(angle), np.nan), "nearest": trained.nearest}
-    sizes = {}
-    for source, predicted in predictions.items():
-        error = trained.shuffled_error if source == "shuffled" else wrap(predicted - angle)
-        size, fitted = np.abs(error), scores.get(source)
-        sizes[source] = size
-        both = {"predicted": predicted, "predicted_harmonic": fitted and fitted.harmonic}
-        yield "predictions", {**where, "source": source, **by_frame, **both, "error": error}
-        summary: dict[str, Any] = {"n_train": trained.n_train, "n_test": len(angle), "chance": chance.mean()}
-        summary |= {**_with_interval(split_estimate(size, units, split, seed)), "max": size.max(), "min": size.min()}
-        if source != "shuffled":  # whose errors are means over the shuffles
-            points, true = fitted.points if fitted else to_plane(predicted), to_plane(angle)
-            summary |= {"flip_rate": np.mean(size > FLIP), "median": np.median(size)}
-            summary |= {"r2_cos": r_squared(points.real, true.real), "r2_sin": r_squared(points.imag, true.imag)}
-        if fitted:
-            harmonic = np.abs(wrap(fitted.harmonic - angle))
-            summary |= {"mae_harmonic": harmonic.mean(), "median_harmonic": np.median(harmonic)}
-            summary |= fitted.model_dump(include={"alpha_sin", "alpha_cos", "mae_period"})
-        yield "probes", {**where, "source": source, **summary}
-    ours = sizes.pop("trained")
-    for control, size in (sizes | {"chance": chance}).items():
-        yield "comparisons", {**where, "control": control, **compare(ours, size, units, split, seed)}
+        chance = np.full(len(row), set_chance.mean())  # a lone frame can lie at the best guess, and score 0°
+    described = {"fold": trained.fold, "angle": frames.angle[row]}
+    described |= {"photo": frames.photo_names.astype(object)[photo], "group": frames.group_names.astype(object)[photo]}
+    outcomes = {role: _angle_outcome(target, row, each.predicted, each) for role, each in scores.items()}
+    outcomes |= {"shuffled": Outcome(trained.shuffled_error), "nearest": _angle_outcome(target, row, trained.nearest)}
+    return scored_rows(where, Tested(target, split, row, units, chance, trained.n_train, described), outcomes, seed)
 
 
 def _photo_rows(where: Mapping[str, str], frames: Probed, scores: Mapping[Role, Scores], seed: int) -> Iterator[Row]:
@@ -102,7 +91,8 @@ def _photo_rows(where: Mapping[str, str], frames: Probed, scores: Mapping[Role, 
     bins = angle if len(np.unique(angle)) <= ANGLE_BINS else np.round(angle / step) * step % 360
 
     def interval(errors: np.ndarray, rows: np.ndarray) -> dict[str, float]:
-        return _with_interval(split_estimate(errors, frames.group[rows], "photo", seed, resample=False))
+        found = split_estimate(errors, frames.group[rows], "photo", seed, resample=False)
+        return error_interval(found, Angle(frames.angle))
 
     for role, each in scores.items():
         errors, source = frames.errors(each), {**where, "source": role}
