@@ -33,20 +33,23 @@ def test_who_cancelled_a_job_is_left_out():
 
 
 @pytest.mark.parametrize(
-    ("sent", "gpu", "expected"),
+    ("sent", "job", "expected"),
     [
-        (["--gpus=a100:2"], 2, ["--gpus=a100:2"]),
-        (["--gres=gpu:1", "--gpus=1"], 1, ["--gres=gpu:1"]),
-        (["--gres=gpu:1", "--gpus=a100:2"], 2, ["--gres=gpu:a100:2"]),
-        (["--gres=gpu:v100:4", "--gpus=1"], 1, ["--gres=gpu:v100:4"]),
-        (["--gres=gpu:1"], 0, []),
-        (["--gres=gpu", "--gpus=a100:0"], 0, []),
-        (["--gres=tmp:9G", "--gpus=a100:0"], 0, ["--gres=tmp:9G"]),
-        (["--gres=gpu:1"], None, ["--gres=gpu:1"]),  # a user's own rule
+        (["--gpus=a100:2"], "on a GPU", ["--gpus=a100:2"]),
+        (["--gres=gpu:1", "--gpus=1"], "on a GPU", ["--gres=gpu:1"]),
+        (["--gres=gpu:1", "--gpus=a100:2"], "on a GPU", ["--gres=gpu:a100:2"]),
+        (["--gres=gpu:v100:4", "--gpus=1"], "on a GPU", ["--gres=gpu:v100:4"]),
+        (["--gres=gpu:1"], "finished", []),
+        (["--gres=gpu", "--gpus=a100:0"], "finished", []),
+        (["--gres=tmp:9G", "--gpus=a100:0"], "on a CPU", ["--gres=tmp:9G"]),
+        (["--gpus=2"], "on a CPU", []),
+        (["--gres=gpu:1"], "the user's", ["--gres=gpu:1"]),
     ],
 )
-def test_a_job_asks_once_for_the_cards_that_it_needs(sent, gpu, expected):
-    rest = ["-C", "", f"--wrap=snakemake --resources 'mem_mb=9' 'gpu={gpu}' --cores 8"]
+def test_a_job_asks_once_for_the_cards_that_it_needs(monkeypatch, sent, job, expected):
+    monkeypatch.setenv("ORIENTPROBE_GPU", str(job in ("on a GPU", "finished")))
+    target = "mine:" if job == "the user's" else f"extract:source=m,key={'0a' * 10}"
+    rest = ["-C", "", f"--wrap=snakemake --target-jobs '{target}' --cores 8"]
     assert slurm.with_one_gpu_request([*sent, *rest]) == [*expected, *rest]
 
 

@@ -45,7 +45,9 @@ def with_one_gpu_request(arguments: list[str], script: str = "") -> list[str]:
     gres = next((word for word in arguments if re.match(r"--gres=gpu(:|$)", word)), "")
     gpus = next((word for word in arguments if word.startswith("--gpus=")), "")
     others = [word for word in arguments if word not in (gres, gpus) or not word]
-    if re.search(r"--resources .*\bgpu=0\b", " ".join([*arguments, script])):
+    # A user's rule may ask by `gres` alone. For a job of ours that needs a card, the plugin also sends a count.
+    is_ours = re.search(r"--target-jobs \S*key=[0-9a-f]{20}", " ".join([*arguments, script]))
+    if gpus.endswith(":0") or (is_ours and (not gpus or os.environ.get("ORIENTPROBE_GPU") == "False")):
         return others
     if not (gres and gpus):
         return arguments
