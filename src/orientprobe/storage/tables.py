@@ -11,7 +11,7 @@ import pandas as pd
 from orientprobe.core.files import atomic
 
 TEXT = ["model", "set", "scale", "tap", "photo", "train", "test", "answer", "checkpoint", "revision"]
-TEXT += ["group", "other_model", "other_tap", "question", "other_question", "against", "trained_on", "target"]
+TEXT += ["group", "other_model", "other_tap", "question", "other_question", "against", "trained_on"]
 SENTENCES = ["text", "prompt", "before", "after", "option", "right_option", "likeliest_option", "said_option"]
 TEXT += SENTENCES
 _FORMULA = r"^(?=\s*[=+@]|\s*-(?!\d+(\.\d+)?$))"
