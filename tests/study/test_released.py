@@ -98,7 +98,8 @@ def test_0_2_0_opens_and_goes_on_with_no_model_work_even_if_every_job_is_started
     assert model_work(folder) == before
     study = orientprobe.open_study(folder)
     for name, table in tables.items():
-        pd.testing.assert_frame_equal(study.tables[name][list(table)], table, atol=1e-6, obj=name)
+        kept = [column for column in table if not column.startswith("said")]  # stored answers are read anew
+        pd.testing.assert_frame_equal(study.tables[name][kept], table[kept], atol=1e-6, obj=name)
     for kind in ("layout", "llm"):
         assert read_adapter(folder / f"results/adapters/vlm/turns/1/{kind}-0.safetensors")[0].kind == kind
     probe, features = (
