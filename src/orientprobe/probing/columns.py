@@ -66,10 +66,10 @@ class Columns:
             if chosen.any():
                 yield Search(np.flatnonzero(chosen), alphas)
 
-    def best_alphas(self, found: Sequence[tuple[Search, np.ndarray]]) -> np.ndarray:
+    def best_alphas(self, searches: Sequence[Search], found: Sequence[np.ndarray]) -> np.ndarray:
         """For each column, from each search's held-out errors [its alphas, its columns]."""
         errors = np.full((len(ALPHAS), self.count), np.inf)
-        for search, each in found:
+        for search, each in zip(searches, found, strict=True):
             errors[search.alphas, search.columns] = each
         best = np.add.reduceat(errors, self._starts, axis=1).argmin(axis=0)
         return ALPHAS[np.repeat(best, np.diff(self._starts, append=self.count))]

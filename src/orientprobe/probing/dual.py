@@ -52,12 +52,9 @@ def _solve(columns: Columns, seed: int, rounding: float, gram: np.ndarray, fold:
         return None
     values = columns.values(fold.train, np.random.default_rng(seed), np.float64)
     ridge = Ridge(gram, fold.train, fold.test)
-    alphas = columns.best_alphas(
-        [
-            (search, ridge.held_out_errors(values[:, search.columns], fold.groups, ALPHAS[search.alphas]))
-            for search in columns.searches(is_dual=True)
-        ]
-    )
+    searches = list(columns.searches(is_dual=True))
+    errors = [ridge.held_out_errors(values[:, each.columns], fold.groups, ALPHAS[each.alphas]) for each in searches]
+    alphas = columns.best_alphas(searches, errors)
     dual, intercepts = ridge.dual(values, alphas), values.mean(axis=0)
     predicted = ridge.cross @ dual + intercepts
     if noise := rounding * np.median(gram.diagonal()[fold.train]):

@@ -158,16 +158,11 @@ def _best_alphas(
         fit = _Fit(_total(sums, np.array(cells)), width)
         return [(fold, fit.errors(_total(sums, parts[fold] == part), searches)) for fold, part in uses[cells]]
 
-    found = [each for done in side_by_side([partial(validate, cells) for cells in uses], bytes_each) for each in done]
-    best = []
-    for number in range(len(parts)):
-        by_search = zip(*(errors for fold, errors in found if fold == number), strict=True)
-        best.append(
-            columns.best_alphas(
-                [(each, np.sum(errors, axis=0)) for each, errors in zip(searches, by_search, strict=True)]
-            )
-        )
-    return best
+    errors = [[np.zeros(()) for _ in searches] for _ in parts]
+    for done in side_by_side([partial(validate, cells) for cells in uses], bytes_each):
+        for fold, found in done:
+            errors[fold] = [total + each for total, each in zip(errors[fold], found, strict=True)]
+    return [columns.best_alphas(searches, each) for each in errors]
 
 
 def _predict(
