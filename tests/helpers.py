@@ -9,6 +9,7 @@ import yaml
 from PIL import Image
 
 from orientprobe.config.study import Study
+from orientprobe.core.errors import StudyError
 from orientprobe.core.files import FileMemo
 from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.survey import SetSurvey
@@ -77,6 +78,22 @@ def overwrite(path, start, content=bytes(4096)):
     with path.open("r+b") as file:
         file.seek(start)
         file.write(content)
+
+
+def refusals_of_zeroed_copies(path, step, assert_unchanged):
+    """Zeroes 4 KiB at every `step` bytes. Each copy must be refused by name, or read as it was written."""
+    content, refused = path.read_bytes(), 0
+    for start in range(0, len(content) - 4096, step):
+        (copy := path.with_name(f"{start}.h5")).write_bytes(content)
+        overwrite(copy, start)
+        try:
+            with Embeddings(copy) as stored:
+                assert_unchanged(stored)
+        except StudyError as error:
+            assert f"{start}.h5 is damaged" in str(error)
+            refused += 1
+        copy.unlink()
+    return refused
 
 
 class Workflow:

@@ -18,7 +18,7 @@ from orientprobe.storage.embeddings import Embeddings
 from orientprobe.storage.features import as_floats
 from orientprobe.storage.parts import Repeats
 from orientprobe.storage.writer import Writer
-from tests.helpers import labels, overwrite
+from tests.helpers import labels, refusals_of_zeroed_copies
 
 CASES = [(images, copies, photos) for images, copies in ((2, 1), (1, 2), (2, 2)) for photos in (1, 3)]
 ANGLE = np.arange(36) * 10.0
@@ -103,17 +103,11 @@ def test_a_killed_writer_is_resumed_within_or_between_photos(tmp_path, stop):
 
 def test_zeroing_any_4_kib_is_found_out_or_harmless(tmp_path):
     whole = stored(tmp_path / "a.h5", 2, 2, 3)
-    content, refused = (tmp_path / "a.h5").read_bytes(), 0
-    for start in range(0, len(content) - 4096, 2048):
-        (copy := tmp_path / f"{start}.h5").write_bytes(content)
-        overwrite(copy, start)
-        try:
-            with Embeddings(copy) as ours:
-                np.testing.assert_array_equal(ours.features["encoder"][:], whole)
-        except StudyError as error:
-            assert f"{start}.h5 is damaged" in str(error)
-            refused += 1
-        copy.unlink()
+
+    def assert_unchanged(ours):
+        np.testing.assert_array_equal(ours.features["encoder"][:], whole)
+
+    refused = refusals_of_zeroed_copies(tmp_path / "a.h5", 2048, assert_unchanged)
     assert refused >= whole.size / 4 * 2 / 2048
 
 

@@ -13,7 +13,7 @@ from orientprobe.storage.export import export
 from orientprobe.storage.features import Features
 from orientprobe.storage.joining import join
 from orientprobe.storage.writer import Writer
-from tests.helpers import ROOT, labels, overwrite, store
+from tests.helpers import ROOT, labels, overwrite, refusals_of_zeroed_copies, store
 
 FEATURES = np.random.default_rng(0).standard_normal((40, 2, 2500)).astype(np.float32)
 
@@ -52,18 +52,13 @@ def test_two_writers_cannot_corrupt_one_file(tmp_path):
 @pytest.mark.parametrize("dtype", ["float32", "uint16", "uint8"])
 def test_zeroing_any_4_kib_of_a_finished_file_is_found_out_or_harmless(tmp_path, dtype):
     features, angle = np.random.default_rng(0).integers(1, 255, (12, 4096 + 5)).astype(dtype), np.arange(1.0, 13)
-    with store(tmp_path / "a.h5", features, angle):
-        whole, refused = (tmp_path / "a.h5").read_bytes(), 0
-    for start in range(0, len(whole) - 4096, 1024):
-        (copy := tmp_path / f"{start}.h5").write_bytes(whole)
-        overwrite(copy, start)
-        try:
-            with Embeddings(copy) as stored:
-                np.testing.assert_array_equal(stored.features["encoder"].read(), features)
-                assert (stored.labels.angle.tolist(), set(stored.labels.photo)) == (angle.tolist(), {"p"})
-        except StudyError as error:
-            assert f"{start}.h5 is damaged" in str(error)
-            refused += 1
+    store(tmp_path / "a.h5", features, angle).file.close()
+
+    def assert_unchanged(stored):
+        np.testing.assert_array_equal(stored.features["encoder"].read(), features)
+        assert (stored.labels.angle.tolist(), set(stored.labels.photo)) == (angle.tolist(), {"p"})
+
+    refused = refusals_of_zeroed_copies(tmp_path / "a.h5", 1024, assert_unchanged)
     assert refused >= features.nbytes / 1024
 
 
