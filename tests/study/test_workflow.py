@@ -102,6 +102,9 @@ def test_the_plan_foretells_the_disk(finished):
 
 def test_text_stays_text(finished, tmp_path):
     assert read_answers(finished.results / "answers/vlm/photos/1.jsonl")[0].prompt == HOSTILE
+    assert finished.table("prompts").set_index("stage").prompt.to_dict() == dict.fromkeys(
+        ("extract", "ask"), f"'{HOSTILE}"
+    )
     page = (finished.results / "report.html").read_text()
     assert "<script>alert" not in page
     assert "<script>alert" in html.unescape(page)

@@ -57,6 +57,10 @@ class CaseResults:
         nested = {key: json.dumps(value, sort_keys=True) for key, value in made_by.items() if isinstance(value, dict)}
         return "provenance", {**made_by, **nested, **self.place, "stage": stage}
 
+    def prompt(self, stage: str, made_by: Mapping[str, Any], prompt: str, **which: Any) -> Row:
+        words = {"prompt": prompt, "system_prompt": made_by.get("system_prompt")}
+        return "prompts", {**self.place, "stage": stage, **which, **words}
+
 
 @dataclass(frozen=True)
 class StageTables:

@@ -14,7 +14,8 @@ from orientprobe.core.files import atomic
 TEXT = ["model", "set", "scale", "tap", "photo", "train", "test", "answer", "checkpoint", "revision"]
 TEXT += ["group", "other_model", "other_tap", "question", "other_question", "against", "trained_on"]
 NAMES = ["category", "item", "true_class", "chosen_class"]
-SENTENCES = ["text", "prompt", "before", "after", "option", "right_option", "likeliest_option", "said_option"]
+SENTENCES = ["text", "prompt", "system_prompt", "before", "after"]
+SENTENCES += ["option", "right_option", "likeliest_option", "said_option"]
 TEXT += NAMES + SENTENCES
 LABELS = {"target", "label", "predicted"}  # numbers for some targets, and text for others
 _FORMULA = r"^(?=\s*[=+@]|\s*-(?!\d+(\.\d+)?$))"

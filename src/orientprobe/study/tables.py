@@ -12,6 +12,7 @@ from orientprobe.study.summary import Summary
 TABLE_COLUMNS = {name: columns for stage in all_tables() for name, columns in stage.columns.items()} | {
     "provenance": f"{PLACE} source stage checkpoint revision dtype device quantize preprocessing versions decoding "
     "adapter fine_tune",
+    "prompts": f"{PLACE} stage question item order prompt system_prompt",
     "missing": f"{PLACE} source stage",
 }
 

@@ -90,6 +90,7 @@ def rows(case: CaseResults) -> Iterator[Row]:
         said = read_answers(case.results / path)
         yield from answer_rows(case.place, said, probed_by_role(case)["trained"])
         yield case.provenance("ask", said[0].made_by)
+        yield case.prompt("ask", said[0].made_by, said[0].prompt)
 
 
 TABLES = StageTables(COLUMNS, rows)

@@ -88,6 +88,16 @@ def _families(comparison: Comparison) -> dict[str, list[Pair]]:
     }
 
 
+def _prompt_rows(case: CaseResults, chosen: Chosen, labels: Classified) -> Iterator[Row]:
+    """A row's own question is given in the table's own order alone."""
+    for name, question in chosen.questions.items():
+        for number, order in enumerate(question.orders):
+            yield case.prompt("choose", chosen.made_by, order.prompt, question=name, order=number)
+    for frame, own in zip(chosen.frames, chosen.own, strict=False):
+        item = labels.items.name[frame.row] if labels.items else None
+        yield case.prompt("choose", chosen.made_by, own.orders[0].prompt, question=own.name, item=item, order=0)
+
+
 def rows(case: CaseResults) -> Iterator[Row]:
     if not case.paths("classify"):
         return
@@ -95,6 +105,7 @@ def rows(case: CaseResults) -> Iterator[Row]:
     for chosen in (case.load(path, Chosen) for path in case.paths("choose")):
         yield from frame_rows({**case.place, "reader": "answer"}, chosen, labels)
         yield case.provenance("choose", chosen.made_by)
+        yield from _prompt_rows(case, chosen, labels)
     if readers:
         comparison = Comparison(case.place, "all", readers, labels)
         yield from comparison.rows(_families(comparison))

@@ -139,6 +139,8 @@ def probed_by_role(case: CaseResults, target: int = 0) -> dict[Role, Probed]:
 def rows(case: CaseResults) -> Iterator[Row]:
     if found := case.by_role("probe", Probes):
         yield from (case.provenance("extract", each.made_by) for role, each in found.items() if role != "pixels")
+        if prompt := (made_by := found["trained"].made_by).get("prompt"):  # which taps in the language model read
+            yield case.prompt("extract", made_by, prompt)
         for target in range(len(found["trained"].targets)):
             yield from probe_rows(case.place, probed_by_role(case, target), case.seed)
 
