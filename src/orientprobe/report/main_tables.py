@@ -9,6 +9,7 @@ import pandas as pd
 
 from orientprobe.core.files import write_text
 from orientprobe.report.parts import MainTable
+from orientprobe.report.rows import in_order_of_scale
 
 _COMMANDS = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "°": r"$^\circ$"}
 _COMMANDS |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -31,7 +32,7 @@ NAMES = (
 
 def shown_table(rows: list[dict[str, str]]) -> pd.DataFrame:
     """Without the columns that say nothing."""
-    table = pd.DataFrame(rows).fillna("")
+    table = in_order_of_scale(pd.DataFrame(rows)).fillna("")
     usual = {"scale": "1", "tap": "encoder"}
     return table.drop(columns=[key for key in table if table[key].isin(["", usual.get(key)]).all()])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 from orientprobe.config.taps import NUMBERED_TAP, main_pooling, main_taps
@@ -67,6 +68,15 @@ def in_order_of_depth(rows: pd.DataFrame) -> pd.DataFrame:
     )
     keys = ["model", "set", "scale", "tap"]
     return rows.sort_values(keys, key=lambda column: column.map(order.index) if column.name == "tap" else column)
+
+
+def in_order_of_scale(table: pd.DataFrame) -> pd.DataFrame:
+    """Scales are text, which would sort as 1, 16, 4. The columns before `scale` keep their order."""
+    if "scale" not in table or table.scale.nunique() < 2:
+        return table
+    before = list(table.columns[: table.columns.get_loc("scale")])
+    block = table.groupby(before, sort=False, dropna=False).ngroup() if before else np.zeros(len(table))
+    return table.iloc[np.lexsort((table.scale.astype(float), block))]
 
 
 def inner_arcs(probes: pd.DataFrame) -> list[str]:

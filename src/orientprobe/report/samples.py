@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
+from orientprobe.report.wording import shortened
 from orientprobe.stimuli.frames import Frames
 from orientprobe.stimuli.labels import Item
 from orientprobe.stimuli.recipe import Recipe
 
-COLLAGE_FRAMES, SIDE = 12, 200
+COLLAGE_FRAMES, SIDE, CAPTION_LETTERS = 12, 200, 14
 
 
 class Sample(NamedTuple):
@@ -28,9 +29,13 @@ def _in_a_square(picture: np.ndarray) -> np.ndarray:
     return np.asarray(ImageOps.pad(Image.fromarray(picture), (SIDE, SIDE), color="white"))
 
 
+def _bare_name(photo: str) -> str:
+    return photo.removeprefix("sample:").rpartition("/")[2]
+
+
 def _caption(item: Item) -> str:
-    label = next(iter(item.labels.values()), item.name)
-    return label[:14] if isinstance(label, str) else f"{label:g}"
+    label = next(iter(item.labels.values()), _bare_name(item.name))
+    return shortened(label, CAPTION_LETTERS) if isinstance(label, str) else f"{label:g}"
 
 
 def some_frames(recipe: Recipe) -> list[Sample]:
@@ -54,7 +59,7 @@ def upright(recipe: Recipe, names: Sequence[str], errors: Sequence[float]) -> li
     return [
         Sample(
             _small(Frames(recipe.but(photos=[photos[name]])).reference(0)),
-            f"{photos[name].name.rpartition('/')[2][-14:]}\n{error:.0f}°",
+            f"{shortened(_bare_name(photos[name].name), CAPTION_LETTERS)}\n{error:.0f}°",
         )
         for name, error in zip(names, errors, strict=True)
     ]

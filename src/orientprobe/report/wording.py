@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 MOST_NAMED = 4  # cases or models, before one sentence covers them all
+NEITHER = "neither beats chance"  # in place of a verdict
 
 
 def degrees(values: Sequence[float]) -> str:
@@ -15,6 +16,11 @@ def degrees(values: Sequence[float]) -> str:
 
 def listed(parts: Sequence[str]) -> str:
     return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
+
+
+def shortened(name: str, letters: int) -> str:
+    """Without its middle, since names differ at their start or at their end."""
+    return name if len(name) <= letters else f"{name[: (letters - 1) // 2]}…{name[-(letters // 2) :]}"
 
 
 def signed_degrees(value: float) -> str:

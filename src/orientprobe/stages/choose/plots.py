@@ -20,6 +20,7 @@ from orientprobe.report.style import (
     panels,
     plot_with_band,
 )
+from orientprobe.report.wording import shortened
 
 SCORE_TITLES = {
     "accuracy": "All frames",
@@ -100,7 +101,7 @@ def confusion(cells: pd.DataFrame) -> Figure:
         is_turn = rows.angle.notna().all()
         true, chosen = ("angle", "chosen") if is_turn else ("true_class", "chosen_class")
         shares, unit = rows.pivot(index=true, columns=chosen, values="share"), " (°)" if is_turn else ""
-        names = [[f"{each:g}" if is_turn else each[:7] for each in side] for side in shares.axes]
+        names = [[f"{each:g}" if is_turn else shortened(each, 7) for each in side] for side in shares.axes]
         panel.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         for (y, x), share in np.ndenumerate(shares.to_numpy()) if len(shares) <= 4 else ():
             panel.text(x, y, f"{share:.2f}", ha="center", va="center", color="white" if share > 0.6 else "black")

@@ -12,7 +12,7 @@ from orientprobe.report.contents import Contents
 from orientprobe.report.leads import Lead
 from orientprobe.report.parts import Finding, MainTable, Section, StageReport, Wanted, each_model_on_a_set, overview
 from orientprobe.report.rows import Tables, filled, in_order_of_depth, set_label, set_size, swept_rows, where
-from orientprobe.report.wording import MOST_NAMED, scored, signed, with_intervals
+from orientprobe.report.wording import MOST_NAMED, NEITHER, scored, signed, with_intervals
 from orientprobe.stages.choose import plots
 from orientprobe.stages.choose.own_questions import OWN
 from orientprobe.stages.choose.plots import READERS, Look
@@ -51,6 +51,16 @@ def on_frames(table: pd.DataFrame, frames: str) -> pd.DataFrame:
     return with_intervals(where(table, frames=frames).drop(columns="frames"))
 
 
+def paired_tests(tables: Tables, frames: str) -> pd.DataFrame:
+    keys, pairs = ["model", "set", "scale", "reader", "question", "target"], tables["choice_pairs"]
+    readers = pd.concat([tables["choices"][:0], *(rows for _, rows in main_choices_by_case(tables, frames))])
+    guessing = filled(readers[readers.accuracy <= readers.chance], question="")[keys].itertuples(index=False, name=None)
+    pairs, guessing = on_frames(pairs, frames), list(guessing)
+    sides = (pairs, pairs.assign(reader=pairs.other_reader, question=pairs.other_question))
+    first, other = (pd.MultiIndex.from_frame(filled(side, question="", target="")[keys]).isin(guessing) for side in sides)
+    return pairs.assign(verdict=pairs.verdict.astype(object).mask(first & other & (pairs.score == "accuracy"), NEITHER))
+
+
 def main_choices_by_case(tables: Tables, frames: str) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
     for (model, name, scale), rows in where(tables["choices"], frames=frames).groupby(["model", "set", "scale"]):
         yield {"model": model, "set": name, "scale": scale}, main_choices(rows)
@@ -70,7 +80,7 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         [
             _probes_by_depth(on_frames(tables["choices"], "all")),
             on_frames(tables["yes_no"], "all"),
-            on_frames(tables["choice_pairs"], "all"),
+            paired_tests(tables, "all"),
         ],
         "Multiple choice: list sets under a model's 'choose'.",
     )

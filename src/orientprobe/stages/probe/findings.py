@@ -161,7 +161,11 @@ def on_the_papers_split(tables: Tables, tests: int) -> Iterator[str]:
     if (claims := _Claims(tables, ANGLE, "random", tests)).cases.empty:
         return
     opening = f"On frames that lie between those it was trained on (the paper's split), {claims.scores()}"
-    controls = " ".join(text for control in CONTROLS for text in claims.against(control, claims.cases))
+    beats_guessing = ANGLE.beats_guessing(claims.cases)
+    sentences = [text for control in CONTROLS for text in claims.against(control, claims.cases[beats_guessing])]
+    if not beats_guessing.all():
+        sentences.append(f"The probe does no better than guessing{claims.which(claims.cases[~beats_guessing])}.")
+    controls = " ".join(sentences)
     limit = "This split can show only that neighbouring frames can be told apart."
     if cases_on(tables, "photo").empty:
         limit += " A sense of upright takes several photos to test."

@@ -58,6 +58,10 @@ class Measure:
     def error_of(self, score: pd.Series) -> pd.Series:
         return 1 - score if self.is_accuracy else score
 
+    def beats_guessing(self, probes: pd.DataFrame) -> pd.Series:
+        """As scored, with no test. A probe that does not is never called better than anything."""
+        return self.error_of(probes.score) < self.error_of(probes.chance)
+
     def rows(self, tables: Tables) -> Tables:
         """With this target's rows alone, and its accuracy or its mean error as `score`."""
         probes = _named(tables["probes"], self.target)

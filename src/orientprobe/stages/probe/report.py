@@ -1,21 +1,24 @@
 """The sections and main tables on the probes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import pandas as pd
 
 from orientprobe.config.study import Study
 from orientprobe.report.parts import MainTable, Section, StageReport
 from orientprobe.report.published import beside_published
-from orientprobe.report.rows import Tables, in_order_of_depth, main_rows, short_tap, swept_rows
-from orientprobe.report.wording import error_cell
+from orientprobe.report.rows import Tables, in_order_of_depth, main_rows, short_tap, swept_rows, where
+from orientprobe.report.wording import NEITHER, error_cell
 from orientprobe.stages.probe.figures import figures, overviews
 from orientprobe.stages.probe.findings import CASE, cases_on, count_tests, findings
 from orientprobe.stages.probe.measures import ANGLE, Measure, measures
 
 MARKS = {"better": "▲", "worse": "▼", "indistinguishable": "≈", "untested": ""}
 CONTROLS = ("pixels", "untrained", "nearest", "shuffled")
-READING_MARKS = "Beside each control, ▲ says that the trained model is better, ▼ worse, and ≈ indistinguishable."
+READING_MARKS = (
+    "Beside each control, ▲ says that the trained model is better, ▼ worse, and ≈ indistinguishable. A probe that "
+    "does no better than chance gets no ▲."
+)
 
 
 def _beside_controls(
@@ -23,16 +26,19 @@ def _beside_controls(
     splits: str,
     columns: list[str],
     main_only: bool = True,
-    cell: Callable[[float], str] = "{:.2f}".format,
+    measure: Measure = ANGLE,
 ) -> pd.DataFrame:
-    """`tables` are one target's."""
+    """`tables` are that target's."""
+    cell = "{:.2f}".format if measure.is_turn else measure.cell
     keys = [*CASE, "pooling", "split"]
     probes = tables["probes"][tables["probes"].split.astype(str).str.match(splits)]
     probes = main_rows(probes) if main_only else probes
-    table = probes.query("source == 'trained'").set_index(keys)[[*columns, "chance"]]
+    trained = probes.query("source == 'trained'").set_index(keys)
+    table = trained[[*columns, "chance"]]
     scores, verdicts = probes.set_index(keys), tables["comparisons"].set_index(keys)
     for control in CONTROLS if len(table) else ():
         marks = verdicts.verdict[verdicts.control == control].map(MARKS).reindex(table.index)
+        marks = marks.mask((marks == MARKS["better"]) & ~measure.beats_guessing(trained), "")
         found = scores.score[scores.source == control].reindex(table.index)
         table[control] = [
             None if pd.isna(mark) else f"{cell(score)} {mark}" for score, mark in zip(found, marks, strict=True)
@@ -48,13 +54,24 @@ def _other_targets(tables: Tables) -> pd.DataFrame:
     for measure in (each for each in measures(tables) if not each.is_turn):
         columns = ["score", "ci_low", "ci_high"]
         table = _beside_controls(
-            measure.rows(tables), "photo", [*columns, "balanced_accuracy", "r2"], False, measure.cell
+            measure.rows(tables), "photo", [*columns, "balanced_accuracy", "r2"], False, measure
         )
         table = table.assign(**{name: table[name].map(measure.cell) for name in (*columns, "chance")})
         table.insert(0, "target", measure.target)
         table.insert(table.columns.get_loc("score"), "measure", measure.on_axis)
         parts.append(in_order_of_depth(table))
     return pd.concat(parts) if parts else pd.DataFrame()
+
+
+def _pairs(tables: Tables) -> pd.DataFrame:
+    keys, guessing = [*CASE, "pooling", "split", "target"], set[tuple]()
+    for measure in measures(tables):
+        probes = where(measure.rows(tables)["probes"], source="trained")
+        guessing |= set(probes.loc[~measure.beats_guessing(probes), keys].itertuples(index=False, name=None))
+    pairs = tables["pairs"].sort_values("between", kind="stable").drop(columns=["units", "p"])
+    sides = (pairs, pairs.assign(model=pairs.other_model, tap=pairs.other_tap))
+    first, other = (pd.MultiIndex.from_frame(side[keys]).isin(list(guessing)) for side in sides)
+    return pairs.assign(verdict=pairs.verdict.astype(object).mask(first & other, NEITHER))
 
 
 def _arc_positions(arcs: pd.DataFrame) -> pd.DataFrame:
@@ -75,6 +92,7 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         [_other_targets(tables)],
         "Other labels than the angle: name a manifest's columns under a set's 'targets'.",
     )
+    pairs = _pairs(tables)
     tables, interval = ANGLE.rows(tables), ["mae", "ci_low", "ci_high"]
     read_outs = ["median", "r2_cos", "r2_sin", "mae_harmonic", "median_harmonic", "flip_rate"]
     photos = in_order_of_depth(_beside_controls(tables, "photo", [*interval, *read_outs], main_only=False))
@@ -101,7 +119,7 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         "one favours the first. The interval is "
         "for that pair alone. The verdict goes by p_holm, which is corrected for the number of pairs of its kind.",
         "pairs",
-        [tables["pairs"].sort_values("between", kind="stable").drop(columns=["units", "p"])],
+        [pairs],
     )
     yield Section(
         23,

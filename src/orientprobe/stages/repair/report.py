@@ -38,7 +38,7 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         [
             choices.on_frames(tables["choices"], TEST),
             with_intervals(tables["harm"]),
-            choices.on_frames(tables["choice_pairs"], TEST),
+            choices.paired_tests(tables, TEST),
         ],
         "Repairs: list them under a model's 'repairs'.",
     )

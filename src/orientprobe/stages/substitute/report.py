@@ -45,11 +45,12 @@ def _features_needed(tables: Tables) -> pd.DataFrame:
     keys, needed = ["model", "set", "scale", "tap", "source"], tables["features_needed"]
     if needed.empty:
         return needed
-    medians = needed.pivot_table(index=keys, columns="order", values=["needed", "share"], aggfunc="median")
+    needed = needed.rename(columns={"share": "share of varying"})
+    medians = needed.pivot_table(index=keys, columns="order", values=["needed", "share of varying"], aggfunc="median")
     medians["needed"] = medians["needed"].round().astype(int)
     medians.columns = [f"{measure}, {order}" for measure, order in medians.columns]
     refit = tables["refit"].query("order == 'random' and k == 300").set_index(keys).mae.rename("mae on 300 random")
-    return needed.groupby(keys).varying.first().to_frame().join(medians).join(refit).reset_index()
+    return needed.groupby(keys).features.first().to_frame().join(medians).join(refit).reset_index()
 
 
 def sections(tables: Tables, config: Study) -> Iterator[Section]:
@@ -61,7 +62,8 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         "Features are copied from an anchor frame into a target. At 1 the probe reads the target's angle, and at "
         "0 the anchor's. The controls are medians over targets, stretched to the model's number of features. If "
         "many must be swapped and yet a probe refitted on a few does well, the code is redundant, not diffuse. "
-        "The table gives medians over targets of the features needed, and their share of those that vary.",
+        "The table gives medians over targets: how many of all the features had to be swapped, in each of three "
+        "orders, and what share that took of those features that vary between frames.",
         "substitution features_needed refit",
         [beside_published(_features_needed(tables), "needed", ["model"], config)],
     )

@@ -33,17 +33,21 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
 
 
 def figures(contents: Contents) -> Iterator[Wanted]:
-    for (model, tap, scale), pairs in contents.tables["transfer"].groupby(["model", "tap", "scale"]):
+    for (model, tap, scale), pairs in _by_scale(contents.tables["transfer"], "model", "tap"):
         for names in _linked_sets(pairs):
             first = min(map(contents.set_in_paths, names))
             name = f"matrix@{contents.model_in_paths(model)}@{tap}@{first}@{scale}"
             title = f"{tap_label(model, tap)}, scale {scale}: trained on each row's set, and tested on each column's"
             draw = partial(transfer_matrix, pairs[pairs.train.isin(names)])
             yield Wanted("background", name, title, draw, [model], sorted(names))
-    for (train, scale), rows in contents.tables["transfer_predictions"].groupby(["train", "scale"]):
+    for (train, scale), rows in _by_scale(contents.tables["transfer_predictions"], "train"):
         yield Subject(contents, train, scale).figure(
             "background", "", "its probe on other sets", transfer_predictions, rows
         )
+
+
+def _by_scale(table: pd.DataFrame, *keys: str) -> list[tuple[tuple, pd.DataFrame]]:
+    return sorted(table.groupby([*keys, "scale"]), key=lambda group: (group[0][:-1], float(group[0][-1])))
 
 
 def _linked_sets(pairs: pd.DataFrame) -> list[set[str]]:
