@@ -1,51 +1,40 @@
-# The demo: every analysis on real weights, in minutes. config/README.md describes each key.
+# The demo: can a model say what a probe reads from its vision encoder? config/README.md describes each key.
 
 models:
-  siglip:
-    checkpoint: google/siglip-base-patch16-224
-    sets: [cat, astronaut, cup, cat_on_grass, lines_fg, lines_bg, lines_bg_fg, photos]
-    untrained: [cat, photos]
   smolvlm:
     checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct
-    sets: [cup]
-    images: 2
-    taps: [vision.3, vision.7, encoder, projector, llm.9, llm.29, answer.9, answer.29]
-    max_new_tokens: 48
+    display_name: SmolVLM-256M
+    choose: [turned, placed] # the sets that it is asked about
+    ask: none # no open questions
+    untrained: false # true adds the model with random weights as a control, and takes three minutes more
 
 sets:
-  cat: { kind: whole, image: "sample:cat", crop: 200, interpolation_check: true }
-  astronaut: { kind: whole, image: "sample:astronaut", size: 224 }
-  cup:
-    kind: in_place
-    background: sample:gravel
-    objects: [{ image: "sample:coffee", mask: ellipse, area: 0.5 }]
-    size: 250
-    subject: cup
-    angles: { step: 3 }
-  cat_on_grass:
-    kind: blended
-    foreground: sample:cat
-    background: sample:grass
-    size: 256
-    scales: [1, 4, 16]
-    angles: { step: 5 }
-  photos: # held out in turn. config/photos.yaml has hundreds
+  turned: # each photo at four quarter turns
+    display_name: turned photos
     kind: whole
-    image: [
-        "sample:astronaut", "sample:brick", "sample:camera", "sample:cat", "sample:china", "sample:clock",
-        "sample:coffee", "sample:horse", "sample:flower", "sample:motorcycle", "sample:rocket", "sample:text"
+    image: &photos [
+        "sample:astronaut", "sample:camera", "sample:cat", "sample:china", "sample:clock", "sample:coffee",
+        "sample:flower", "sample:hopper", "sample:horse", "sample:motorcycle", "sample:rocket", "sample:text"
       ]
-    size: 224
-    angles: { per_photo: 4 }
-  lines_fg: &lines
-    kind: blended
-    foreground: sample:cat
-    background: pattern:vertical
-    angles: { step: 5 }
-    substitution: false
-  lines_bg: { <<: *lines, condition: bg }
-  lines_bg_fg: { <<: *lines, condition: bg_fg }
+    angles: [0, 90, 180, 270]
+  placed: # each photo on the left of a grey frame, and on the right
+    display_name: placed photos
+    kind: placed
+    image: *photos
+    subject: photo
 
-transfer:
-  - { train: lines_fg, test: [lines_bg, lines_bg_fg] }
-  - { train: lines_bg_fg, test: [lines_fg, lines_bg] }
+questions:
+  top:
+    prompt: Which way does the top of the scene point? Answer top, right, bottom or left.
+    options: { 0: top, 90: right, 180: bottom, 270: left }
+    letters: false
+    max_new_tokens: 4
+  side:
+    prompt: On which side of the image is the photo? Answer {options}.
+    target: side
+    letters: false
+    max_new_tokens: 4
+
+probe:
+  pooling: [grid2] # average the features within each quarter of the frame
+  photo_folds: 12 # hold out one photo at a time

@@ -5,11 +5,13 @@ The paper's four are described from their published sizes, without their files.
 
 import json
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from orientprobe.checkpoints.checkpoint import SHIPPED, Checkpoint, view_of
 from orientprobe.checkpoints.facts import Facts
 from orientprobe.config.file import load_study
+from orientprobe.core.errors import StudyError
 from orientprobe.core.files import FileMemo
 from orientprobe.models import inspection, loading
 from orientprobe.stimuli.survey import SetSurvey
@@ -38,7 +40,10 @@ def main():
         study, memo = load_study([path]), FileMemo(Path("unsaved"))
         for name, model in study.models.items():
             checkpoint = Checkpoint.named(model, [ROOT], memo, Path("unsaved"))
-            recipes = (SetSurvey([path.parent], memo).recipes(each, study.sets[each]) for each in study.sets_of(name))
+            recipes = []
+            for each in study.sets_of(name):
+                with suppress(StudyError):  # its manifest is made by a script, so its sizes are not known here
+                    recipes.append(SetSurvey([path.parent], memo).recipes(each, study.sets[each]))
             for _, recipe in sorted({recipe.size: recipe for scales in recipes for recipe in scales.values()}.items()):
                 checkpoint.facts, view = shipped.get(checkpoint.slug), view_of(model, recipe)
                 if model.checkpoint in short_names:

@@ -1,4 +1,4 @@
-"""Openly licensed photos that ship inside scikit-image and scikit-learn."""
+"""Openly licensed photos that ship inside scikit-image, scikit-learn and matplotlib."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +18,7 @@ SAMPLES = {
     "flower": ("sklearn", "datasets/images/flower.jpg", "vultilion on Flickr, CC BY 2.0"),
     "grass": ("skimage", "data/grass.png", "linolafett on DeviantArt, CC0"),
     "gravel": ("skimage", "data/gravel.png", "CC0Textures, CC0"),
+    "hopper": ("matplotlib", "mpl-data/sample_data/grace_hopper.jpg", "James S. Davis, US Navy, public domain"),
     "horse": ("skimage", "data/horse.png", "Andreas Preuss, CC0"),
     "hubble": ("skimage", "data/hubble_deep_field.jpg", "NASA, public domain"),
     "motorcycle": ("skimage", "data/motorcycle_left.png", "Middlebury 2014 stereo data, Scharstein et al."),
