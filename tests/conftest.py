@@ -48,6 +48,20 @@ def finished(tmp_path_factory):
     return once(tmp_path_factory, "finished é", make_small_study)
 
 
+@pytest.fixture(scope="session")
+def chosen(tmp_path_factory):
+    from tests.choice_study import make_choice_study
+
+    return once(tmp_path_factory, "choices", make_choice_study)
+
+
+@pytest.fixture(scope="session")
+def with_items(tmp_path_factory):
+    from tests.items_study import make_items_study
+
+    return once(tmp_path_factory, "items", make_items_study)
+
+
 @pytest.fixture
 def study(finished, tmp_path):
     """A copy to change."""

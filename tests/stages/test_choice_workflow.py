@@ -9,15 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 from orientprobe.cli import export
 from orientprobe.storage.adapters import read_adapter
-from tests.choice_study import make_choice_study
-from tests.helpers import Workflow, once
+from tests.helpers import Workflow
 
 ADAPTER = "results/adapters/vlm/turns/1/layout-0.safetensors"
-
-
-@pytest.fixture(scope="session")
-def chosen(tmp_path_factory):
-    return once(tmp_path_factory, "choices", make_choice_study)
 
 
 @pytest.fixture
