@@ -9,11 +9,12 @@ if TYPE_CHECKING:
     from orientprobe.answers.chosen import parse_choice
     from orientprobe.answers.parse import parse_angle
     from orientprobe.api.evaluation import evaluate
+    from orientprobe.api.predict import predict
     from orientprobe.api.probe import fit_probe, load_probe
     from orientprobe.api.study import open_study
 
 __version__ = VERSION
-__all__ = ["evaluate", "fit_probe", "load_probe", "open_study", "parse_angle", "parse_choice"]
+__all__ = ["evaluate", "fit_probe", "load_probe", "open_study", "parse_angle", "parse_choice", "predict"]
 _HOMES = {
     "evaluate": "api.evaluation",
     "fit_probe": "api.probe",
@@ -21,6 +22,7 @@ _HOMES = {
     "open_study": "api.study",
     "parse_angle": "answers.parse",
     "parse_choice": "answers.chosen",
+    "predict": "api.predict",
 }
 
 

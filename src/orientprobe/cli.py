@@ -38,6 +38,27 @@ def export(source: Path, target: Path) -> None:
         export_embeddings(source, target)
 
 
+def predict(given: argparse.Namespace) -> None:
+    from orientprobe.api.predict import predict as predict_labels
+    from orientprobe.storage.tables import as_tsv
+
+    table, notes = predict_labels(**{name: value for name, value in vars(given).items() if name != "command"})
+    print(as_tsv(table), end="")
+    print(*notes, sep="\n", file=sys.stderr)
+
+
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Prints a TSV with a column for each target, and says on standard error what error to expect."
+    parser.add_argument("pictures", nargs="+", help="files, or folders of them")
+    for name in ("model", "set"):
+        parser.add_argument(f"--{name}", help="its name in the config. Needed if the study has several")
+    parser.add_argument("--scale", type=float, help="needed if the set has several")
+    parser.add_argument("--tap", help="by default, the encoder")
+    parser.add_argument("--pooling", help="by default, the one that keeps the most")
+    parser.add_argument("--straighten", metavar="FOLDER", help="write upright copies there")
+    parser.add_argument("--directory", dest="study", metavar="FOLDER", default=".", help="the study's folder")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="orientprobe")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -58,6 +79,7 @@ def main() -> None:
         "source", type=Path, help="a .safetensors from results/adapters, or an .h5 from results/embeddings"
     )
     exporting.add_argument("target", type=Path, help="the new folder or file")
+    _add_predict(commands.add_parser("predict", help="apply a finished study's probes to new pictures"))
     given, for_snakemake = parser.parse_known_args()
     if given.command == "clean":
         mode = given.mode or ("yes" if given.yes else "ask")
@@ -67,6 +89,8 @@ def main() -> None:
     try:
         if given.command == "export":
             export(given.source, given.target)
+        elif given.command == "predict":
+            predict(given)
         else:
             init(given.folder)
             print(f"Made {given.folder}. Edit config/config.yaml there, then run 'snakemake -n' and 'snakemake'.")

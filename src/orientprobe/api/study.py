@@ -55,6 +55,15 @@ class _Tables(Mapping[str, pd.DataFrame]):
         return f"Tables({', '.join(self)})"
 
 
+def tap_and_pooling(stored: Embeddings, tap: str | None, pooling: str | None) -> tuple[str, str]:
+    tap = tap or ("encoder" if "encoder" in stored.taps else stored.taps[0])
+    if tap not in stored.taps:
+        raise StudyError(f"This model has no tap '{tap}'. {suggestion(tap, stored.taps)}")
+    if pooling not in (None, *(poolings := stored.poolings(tap))):
+        raise StudyError(f"This set has no pooling '{pooling}'. Choose from: {', '.join(poolings)}.")
+    return tap, pooling or main_pooling(poolings)
+
+
 class FinishedStudy:
     def __init__(self, results: Path, summary: Summary) -> None:
         self.results, self.summary = results, summary
@@ -77,25 +86,23 @@ class FinishedStudy:
         if source not in ("trained", "untrained", "pixels"):
             raise StudyError(f"There is no source '{source}'. Choose from: trained, untrained, pixels.")
         place = Place(role="trained", model=model, set=set, scale=f"{float(scale):g}").control(source)
-        stems = [name.removeprefix("embeddings/").removesuffix(".h5") for name in self.summary.links if ".h5" in name]
-        if place.stem not in stems:
-            raise StudyError(f"This study has no features for {place.stem}. {suggestion(place.stem, stems)}")
-        if not (path := self.results / self.summary.links[name := f"embeddings/{place.stem}.h5"]).exists():
-            raise StudyError(f"{path} has been deleted. 'snakemake results/{name}' makes it again.")
-        with Embeddings(path) as stored:
-            tap = tap or ("encoder" if "encoder" in stored.taps else stored.taps[0])
-            if tap not in stored.taps:
-                raise StudyError(f"{place.stem} has no tap '{tap}'. {suggestion(tap, stored.taps)}")
-            poolings = stored.poolings(tap)
-            if source != "pixels" and pooling not in (None, *poolings):
-                raise StudyError(f"{place.stem} has no pooling '{pooling}'. Choose from: {', '.join(poolings)}.")
+        with Embeddings(self.embeddings_path(place)) as stored:
+            tap, found = tap_and_pooling(stored, tap, None if source == "pixels" else pooling)  # pixels take any
             frames = pd.DataFrame(asdict(stored.labels))
             recipe = self.summary.recipe(self.results, set, place.scale)
             groups = recipe.groups()
             frames["group"] = [groups.get(photo, photo) for photo in frames.photo]
             frames = frames if recipe.is_turned else frames[["photo", "group"]]
             frames = frames.assign(**{target.name: target.labels for target in recipe.target_labels()})
-            return FrameFeatures(stored.pooled(tap, pooling or main_pooling(poolings))[:], frames)
+            return FrameFeatures(stored.pooled(tap, pooling or found)[:], frames)
+
+    def embeddings_path(self, place: Place) -> Path:
+        stems = [name.removeprefix("embeddings/").removesuffix(".h5") for name in self.summary.links if ".h5" in name]
+        if place.stem not in stems:
+            raise StudyError(f"This study has no features for {place.stem}. {suggestion(place.stem, stems)}")
+        if not (path := self.results / self.summary.links[name := f"embeddings/{place.stem}.h5"]).exists():
+            raise StudyError(f"{path} has been deleted. 'snakemake results/{name}' makes it again.")
+        return path
 
     @cached_property
     def _contents(self) -> Contents:

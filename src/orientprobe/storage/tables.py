@@ -36,6 +36,16 @@ def _label_cell(value: Any) -> str:
     return re.sub(_FORMULA, "'", value) if isinstance(value, str) else f"{value:.7g}"
 
 
+def as_written(cell: str) -> str:
+    """Without the apostrophe that keeps it from a spreadsheet."""
+    return cell[1:] if cell.startswith("'") and re.match(_FORMULA, cell[1:]) else cell
+
+
+def as_tsv(table: pd.DataFrame) -> str:
+    """Of labels, and of names."""
+    return table.map(_label_cell).rename(columns=_label_cell).to_csv(sep="\t", index=False)
+
+
 class _Table:
     def __init__(self, file: TextIO, columns: Sequence[str]) -> None:
         self.file, self.rows = file, 0

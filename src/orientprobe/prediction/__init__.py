@@ -1,0 +1,1 @@
+"""Applies a finished study's probes to new pictures."""
