@@ -4,10 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from orientprobe.config.study import Study
 from orientprobe.report.page import opening
+from orientprobe.report.page_tables import page_table
+from orientprobe.stages.probe.report import sections as probe_sections
 from orientprobe.study.report import all_findings
 from orientprobe.study.tables import TABLE_COLUMNS
 
+STUDY = Study.model_validate({"models": {"m": {"checkpoint": "x"}}, "sets": {"s": {"kind": "whole", "image": "x"}}})
 BEATS_ALL = dict.fromkeys(("chance", "shuffled", "pixels", "untrained"), "better")
 SAME, PLACE = "unsure", {"model": "m", "set": "s", "scale": "1"}
 # A difference of errors, and how far its own 95% interval reaches.
@@ -41,7 +45,7 @@ def probed(split, *verdicts, **more):
 
 
 def said(section, **rows):
-    return " ".join(text for _, key, text in all_findings(tables(**rows)) if key == section)
+    return " ".join(each.text for each in all_findings(tables(**rows)) if each.section == section)
 
 
 def without(verdicts, control):
@@ -97,11 +101,30 @@ def test_on_the_papers_split(verdicts, claim, silent):
     assert "takes several photos" in text
 
 
+def test_a_probe_that_loses_to_chance_beats_nothing():
+    rows = probed("random", BEATS_ALL, BEATS_ALL, chance=15)
+    text = said("probes", **rows)
+    assert "no better than guessing" in text and "beats" not in text
+    pair = PLACE | {"model": "m0", "other_model": "m1", "tap": "encoder", "other_tap": "encoder", "verdict": "better"}
+    pair |= {"pooling": "mean", "split": "random", "target": "angle"}
+    for chance, is_marked in ((15, False), (90, True)):
+        given = tables(**probed("random", BEATS_ALL, BEATS_ALL, chance=chance), pairs=[pair])
+        given["comparisons"]["verdict"] = "better"
+        shown = {each.key: each.tables for each in probe_sections(given, STUDY)}
+        assert ("▲" in shown["probes"][0].pixels[0]) == is_marked
+        assert (shown["pairs"][0].verdict[0] == "better") == is_marked
+
+
+def test_scales_stand_in_the_order_of_their_numbers():
+    rows = page_table(pd.DataFrame({"set": [*"bbba"], "scale": ["1", "16", "4", "1"]})).rows
+    assert [row.cells for row in rows] == [["b", "1"], ["b", "4"], ["b", "16"], ["a", "1"]]
+
+
 def test_the_strongest_evidence_opens_the_report():
     weak, strong = probed("random", BEATS_ALL), probed("photo", BEATS_ALL)
     rows = {name: weak[name] + probed("arc60", BEATS_ALL)[name] + strong[name] for name in weak}
     found = list(all_findings(tables(**rows)))
-    assert [key for _, key, _ in found] == ["photos", "probes", "arcs"]
+    assert [each.section for each in found] == ["photos", "probes", "arcs"]
     assert opening(found) == found[:2]
     assert "takes several photos" not in found[1].text
 

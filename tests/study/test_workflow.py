@@ -53,7 +53,7 @@ def test_every_table_and_kind_of_figure_comes_out(finished):
         ]
     }
     page = (finished.results / "report.html").read_text()
-    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    assert not re.search(r'(src|href)="(?!data:|#|tables/|figures/|latex/)', page)
     for fact in ("torch", "42 for the splits", finished.table("provenance").revision[0], "cpu (", "max_new_tokens: 4"):
         assert fact in page
     assert finished.table("sets").set_index("set").ambiguous_frames.to_dict() == {
@@ -194,6 +194,8 @@ def test_a_refusal_has_no_traceback_and_runs_nothing(tmp_path, change, message, 
     ("name", "expected"),
     [
         ("config", "smolvlm"),
+        ("tour", "siglip"),
+        ("paper_open", "llava16"),
         ("repair", "smolvlm500"),
         ("rotbench", "your own upright photos"),
         ("paper", "9 picture(s) are missing"),

@@ -2,63 +2,47 @@
 
 import platform
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 import yaml
 from jinja2 import Environment, PackageLoader
 
 from orientprobe.core.version import VERSION
-from orientprobe.report.contents import MODEL_COLUMNS, SET_COLUMNS, Contents
+from orientprobe.report.contents import Contents
 from orientprobe.report.figures import Drawn
-from orientprobe.report.main_tables import NAMES, shown_table
+from orientprobe.report.main_tables import shown_table
+from orientprobe.report.page_tables import PageTable, page_table
 from orientprobe.report.parts import Finding, MainTable, Section
-from orientprobe.report.rows import short_tap
+from orientprobe.report.rows import Tables
+from orientprobe.report.terms import terms_in
+from orientprobe.report.tested import what_was_tested
 from orientprobe.stimuli.samples import SAMPLES
 
 LIBRARIES = ("numpy", "scipy", "h5py", "pillow", "pandas", "matplotlib")
-OPENING_LETTERS = 420  # the opening stops at the first finding that passes this
-MOST_ROWS = 2000  # of a table on the page; its TSV has them all
+OPENING_LETTERS = 600  # the opening stops at the first finding that passes this
 
 
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float):
-        return f"{value:,.0f}" if value.is_integer() else f"{value:.2f}" if abs(value) >= 0.1 else f"{value:.2g}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
+class _Filled(NamedTuple):
+    section: Section
+    tables: list[PageTable]
+    figures: list[Drawn]
 
 
-class _Filter:
-    """Gives each row and figure codes for the models and sets that it is about, which the page's menus match."""
+class _Menus:
+    """Numbers the models and sets, so that the page's script can tell what each row and figure is about."""
 
-    def __init__(self, provenance: pd.DataFrame) -> None:
-        self.models, self.sets = sorted(set(provenance.model)), sorted(set(provenance.set))
-        self._models = {name: f"m{number}" for number, name in enumerate(self.models)}
-        self._sets = {name: f"s{number}" for number, name in enumerate(self.sets)}
+    def __init__(self, tables: Tables) -> None:
+        cases = pd.concat(tables[name][["model", "set"]] for name in ("provenance", "missing")).dropna()
+        self.models = {name: number for number, name in enumerate(sorted(set(cases.model)))}
+        self.sets = {name: number for number, name in enumerate(sorted({*cases.set, *tables["sets"].set}))}
+        self.seen = [[self.models[model], self.sets[name]] for model, name in cases.drop_duplicates().to_numpy()]
 
-    def about(self, models: Iterable[str], sets: Iterable[str]) -> str:
-        return " ".join(filter(None, [*map(self._models.get, models), *map(self._sets.get, sets)]))
-
-    def table(self, table: pd.DataFrame) -> dict[str, Any]:
-        table = table.dropna(axis="columns", how="all")
-        table = table.assign(tap=table.tap.map(short_tap, na_action="ignore")) if "tap" in table else table
-        rows = [
-            {
-                "cells": list(map(_cell, row.values())),
-                "about": self.about(map(row.get, MODEL_COLUMNS), map(row.get, SET_COLUMNS)),
-            }
-            for row in table.head(MOST_ROWS).to_dict("records")
-        ]
-        textual = [name != "scale" and _is_text(table[name]) for name in table]
-        return {"columns": list(table), "textual": textual, "rows": rows, "total": len(table)}
-
-
-def _is_text(column: pd.Series) -> bool:
-    is_numbers = pd.api.types.is_numeric_dtype(column) or column.dropna().astype(str).str.match(r"-?\d|$").all()
-    return column.name in NAMES or not is_numbers
+    def about(self, item: Drawn | Finding) -> str:
+        models = [self.models[name] for name in item.models if name in self.models]
+        return str([models, [self.sets[name] for name in item.sets if name in self.sets]])
 
 
 def opening(found: Iterable[Finding]) -> list[Finding]:
@@ -71,38 +55,59 @@ def opening(found: Iterable[Finding]) -> list[Finding]:
     return first
 
 
+def _fill(section: Section, figures: Iterable[Drawn]) -> _Filled:
+    titled = section.tables.items() if isinstance(section.tables, Mapping) else (("", each) for each in section.tables)
+    tables = [page_table(table, title) for title, table in titled if len(table)]
+    return _Filled(section, tables, [figure for figure in figures if figure.section == section.key])
+
+
+def _words(tables: Iterable[PageTable]) -> Iterator[str]:
+    for table in tables:
+        yield from table.columns
+        places = [place for place, name in enumerate(table.columns) if name in ("tap", "pooling", "reader", "source")]
+        yield from {row.cells[place] for row in table.rows for place in places}
+
+
+def _provenance(table: pd.DataFrame) -> pd.DataFrame:
+    """One row for all the stages that ran alike."""
+    table = table.drop(columns=["set", "scale"]).drop_duplicates().dropna(axis="columns", how="all")
+    alike = table.groupby([name for name in table if name != "stage"], dropna=False, sort=False)
+    return alike.stage.agg(", ".join).reset_index()
+
+
 def render_page(
     contents: Contents,
     findings: Sequence[Finding],
-    main_table: MainTable,
+    main_tables: Sequence[MainTable],
     sections: Iterable[Section],
     figures: Sequence[Drawn],
 ) -> str:
-    """The first figure opens it."""
-    tables, config = contents.tables, contents.config.model_dump(mode="json")
-    menus, shown, absent = _Filter(tables["provenance"]), [], []
-    for section in sections:
-        filled = [menus.table(table) for table in section.tables if len(table)]
-        own = [figure for figure in figures if figure.section == section.key]
-        if filled or own:
-            shown.append(section._asdict() | {"tables": filled, "figures": own})
-        elif section.if_empty:
-            absent.append(section.if_empty)
+    """The first of the main tables is shown, and each is in latex/."""
+    tables, config = contents.tables, contents.config.model_dump(mode="json", exclude_none=True)
+    filled = [_fill(section, figures) for section in sections]
+    shown = [each for each in filled if each.tables or each.figures]
+    main_table = page_table(shown_table(main_tables[0].rows), main_tables[0].title)
+    words = [*(each.text for each in findings), *(each.section.caption for each in shown)]
+    words += _words([main_table, *(table for each in shown for table in each.tables)])
     used = sorted(set(re.findall(r"sample:(\w+)", str(config["sets"]))) & SAMPLES.keys())
     environment = Environment(loader=PackageLoader("orientprobe.report", "."), autoescape=True, trim_blocks=True)
     return environment.get_template("page.html").render(
+        tested=what_was_tested(contents),
         opening=(first := opening(findings)),
         further=findings[len(first) :],
-        overview=figures[0],
-        main_table=menus.table(shown_table(main_table.rows)),
-        missing=menus.table(tables["missing"]),
-        models=menus.models,
-        sets=menus.sets,
-        about=menus.about,
+        overviews=[figure for figure in figures if figure.section == "overview"],
+        main_table=main_table,
+        latex=[table.name for table in main_tables],
+        terms=terms_in(" ".join(words)),
+        missing=page_table(tables["missing"]),
+        menus=_Menus(tables),
         sections=shown,
-        absent=absent,
+        keys={each.section.key for each in shown},
+        absent=[
+            each.section.if_empty for each in filled if not (each.tables or each.figures) and each.section.if_empty
+        ],
         notes=contents.notes,
-        provenance=menus.table(tables["provenance"].drop(columns=["set", "scale"]).drop_duplicates()),
+        provenance=page_table(_provenance(tables["provenance"])),
         config=config,
         config_text=yaml.safe_dump(config, allow_unicode=True, default_flow_style=None, width=100),
         versions={"orientprobe": VERSION, "python": platform.python_version()}

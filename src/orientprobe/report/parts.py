@@ -1,6 +1,6 @@
 """What a stage gives the report. Of parts with a `rank`, those with the lowest come first."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,6 +17,11 @@ class Finding(NamedTuple):
     rank: int
     section: str  # that it sums up
     text: str
+    models: Sequence[str] = ()  # that it is about. With none, it is about all
+    sets: Sequence[str] = ()
+
+    def about(self, rows: pd.DataFrame) -> "Finding":
+        return self._replace(models=list(rows.model.unique()), sets=list(rows.set.unique()))
 
 
 class MainTable(NamedTuple):
@@ -25,6 +30,7 @@ class MainTable(NamedTuple):
     rank: int
     name: str
     rows: list[dict[str, str]]
+    title: str = ""
 
 
 class Section(NamedTuple):
@@ -34,7 +40,7 @@ class Section(NamedTuple):
     question: str
     caption: str
     files: str  # the names of its TSV files
-    tables: list[pd.DataFrame]
+    tables: Sequence[pd.DataFrame] | Mapping[str, pd.DataFrame]  # several go by their titles
     if_empty: str = ""  # how to get this section
 
 
@@ -61,7 +67,7 @@ class StageReport:
     count_tests: Callable[[Tables], int] = lambda tables: 0
     findings: Callable[[Tables, int], Iterable[Finding]] = _nothing
     main_tables: Callable[[Tables], Iterable[MainTable]] = _nothing
-    overviews: Callable[[Contents], Iterable[Wanted]] = _nothing  # the last stage's first opens the report
+    overviews: Callable[[Contents], Iterable[Wanted]] = _nothing  # those of the last stage with any open the report
 
 
 class Subject(NamedTuple):
@@ -98,5 +104,6 @@ def each_model_on_a_set(contents: Contents) -> Iterator[Subject]:
     )
 
 
-def overview(title: str, draw: Callable[[], Figure]) -> Wanted:
-    return Wanted("overview", "overview", title, draw, [], [])
+def overview(title: str, draw: Callable[..., Figure], rows: pd.DataFrame, *given: Any) -> Wanted:
+    models, sets = list(rows.model.unique()), list(rows.set.unique())
+    return Wanted("overview", "overview", title, partial(draw, rows, *given), models, sets)

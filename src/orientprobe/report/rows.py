@@ -87,6 +87,14 @@ def tap_label(model: str, tap: str) -> str:
     return model if tap == "encoder" else f"{model}, {short_tap(tap)}"
 
 
+def tap_in_words(tap: str) -> str:
+    part, _, number = tap.partition(".")
+    places = {"llm": "the image's tokens", "question": "the question's tokens", "answer": "the last position"}
+    if not NUMBERED_TAP.fullmatch(tap):
+        return f"the {tap}" if tap in ("encoder", "projector") else tap
+    return f"the encoder's block {number}" if part == "vision" else f"{places[part]} in language layer {number}"
+
+
 def unless_encoder(tap: str) -> str:
     return "" if tap == "encoder" else tap
 

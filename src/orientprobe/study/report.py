@@ -1,6 +1,7 @@
 """Gathers every stage's part of the report."""
 
 import textwrap
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from orientprobe.study.summary import Summary
 from orientprobe.study.tables import TABLE_COLUMNS
 
 BY_RANK = attrgetter("rank")
+OVERVIEWS = 2  # figures that open the report
 
 
 def contents_of(summary: Summary, results: Path) -> Contents:
@@ -36,7 +38,18 @@ def all_findings(tables: Tables) -> list[Finding]:
 
 
 def all_sections(tables: Tables, config: Study) -> list[Section]:
-    return sorted((each for stage in all_reports() for each in stage.sections(tables, config)), key=BY_RANK)
+    prompts = Section(
+        69,
+        "prompts",
+        "Prompts",
+        "What were the models asked?",
+        "A closed question is put with its options in each order. Under the stage 'extract' stands the prompt that "
+        "taps in the language model were read with.",
+        "prompts",
+        [tables["prompts"]],
+    )
+    of_stages = (each for stage in all_reports() for each in stage.sections(tables, config))
+    return sorted([*of_stages, prompts], key=BY_RANK)
 
 
 def all_main_tables(tables: Tables) -> list[MainTable]:
@@ -44,9 +57,10 @@ def all_main_tables(tables: Tables) -> list[MainTable]:
 
 
 def all_figures(contents: Contents) -> list[Wanted]:
-    """The first opens the report."""
-    first = next(each for stage in reversed(all_reports()) for each in stage.overviews(contents))
-    return [first, *(each for stage in all_reports() for each in stage.figures(contents))]
+    overviews = (list(islice(stage.overviews(contents), OVERVIEWS)) for stage in reversed(all_reports()))
+    first, *others = next(filter(None, overviews))
+    others = [each._replace(name=f"{each.name}-{number}") for number, each in enumerate(others, start=2)]
+    return [first, *others, *(each for stage in all_reports() for each in stage.figures(contents))]
 
 
 def write_report(summary: Summary, results: Path) -> None:
@@ -59,4 +73,4 @@ def write_report(summary: Summary, results: Path) -> None:
         paragraphs.insert(0, f"This study is not finished: {len(summary.missing)} results are missing.")
     write_text(results / "findings.txt", "\n\n".join(paragraphs) + "\n")
     sections = all_sections(contents.tables, summary.config)
-    write_text(results / "report.html", render_page(contents, findings, main_tables[0], sections, figures))
+    write_text(results / "report.html", render_page(contents, findings, main_tables, sections, figures))

@@ -1,5 +1,6 @@
 """What does the model say?"""
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
@@ -9,7 +10,7 @@ from orientprobe.config.study import Study
 from orientprobe.report.contents import Contents
 from orientprobe.report.parts import Finding, MainTable, Section, StageReport, Wanted, each_model_on_a_set
 from orientprobe.report.published import beside_published
-from orientprobe.report.rows import SPLIT_TITLES, Tables, strongest_split
+from orientprobe.report.rows import SPLIT_TITLES, Tables, strongest_split, where
 from orientprobe.report.style import COLOURS, GUIDE, add_legend, angle_ticks, panels
 from orientprobe.report.wording import MOST_NAMED, error_cell
 from orientprobe.stages.probe.figures import shown_predictions
@@ -33,16 +34,19 @@ def _plot(frames: pd.DataFrame, predictions: pd.DataFrame) -> Figure:
     return add_legend(figure)
 
 
-def _answer_tables(tables: Tables, config: Study) -> list[pd.DataFrame]:
+def _answer_tables(tables: Tables, config: Study) -> dict[str, pd.DataFrame]:
     keys, answers = ["model", "set", "scale"], tables["answers"]
-    summary = answers.drop(columns=[name for name in answers if name.startswith("accuracy")])
+    paired = [name for name in answers if re.search("likelihood|probe|paired", name)]
+    summary = answers.drop(columns=[*paired, *(name for name in answers if name.startswith("accuracy"))])
     counts = tables["answer_counts"].groupby(keys).head(5)
-    texts = tables["answer_frames"].groupby(keys).head(2)[[*keys, "angle", "clockwise", "text"]]
-    return [
-        beside_published(summary, "answers", keys, config),
-        beside_published(counts, "counts", [*keys, "answer"], config),
-        texts,
-    ]
+    texts = tables["answer_frames"][[*keys, "angle", "clockwise", "text"]]
+    return {
+        "The prompt": where(tables["prompts"], stage="ask").drop(columns="stage"),
+        "Scores": beside_published(summary, "answers", keys, config),
+        "Likelihoods, and the probe on the same frames": answers[[*keys, *paired]],
+        "The commonest answers": beside_published(counts, "counts", [*keys, "answer"], config),
+        "Each answer, with the true angle and the one that was read from it": texts,
+    }
 
 
 def sections(tables: Tables, config: Study) -> Iterator[Section]:
@@ -54,9 +58,8 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         "mae and within_N count answers that name an angle, signed and wrapped; the paper_ columns take the "
         "number as said. likelihood_mae is the error of the likeliest candidate, which exists for every frame, "
         "and the calibrated one first takes out each candidate's mean. Compare probe_mae with paired_mae alone, which "
-        "is on the same frames. Unclear answers give conflicting angles. Then come the commonest answers, and the "
-        "first few in full.",
-        "answers answer_counts answer_frames",
+        "is on the same frames. Unclear answers give conflicting angles.",
+        "answers answer_counts answer_frames prompts",
         _answer_tables(tables, config),
         "Answers: add an image-text model.",
     )
@@ -71,7 +74,6 @@ def figures(contents: Contents) -> Iterator[Wanted]:
 
 
 def findings(tables: Tables, tests: int) -> Iterator[Finding]:
-    sentences = []
     for model, rows in list(tables["answers"].groupby("model"))[:MOST_NAMED]:
         named, asked = rows.n_angle.sum(), rows.n.sum()
         stated = (
@@ -82,9 +84,10 @@ def findings(tables: Tables, tests: int) -> Iterator[Finding]:
         if unclear := rows.n_unclear.sum():
             stated += f" (and gives conflicting ones in {unclear}, which are left out as unclear)"
         likeliest = (rows.likelihood_mae * rows.n).sum() / asked
-        sentences.append(f"{model} names an angle in {stated}, and its likeliest candidate is off by {likeliest:.0f}°.")
-    if sentences:
-        yield Finding(30, "answers", "When asked, " + " ".join(sentences))
+        text = (
+            f"When asked, {model} names an angle in {stated}, and its likeliest candidate is off by {likeliest:.0f}°."
+        )
+        yield Finding(30, "answers", text).about(rows)
 
 
 def main_tables(tables: Tables) -> Iterator[MainTable]:

@@ -1,7 +1,6 @@
 """Can the model pick the answer that a probe reads? Stages that test other readers report with these parts too."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from itertools import islice
 
 import pandas as pd
@@ -51,19 +50,38 @@ def on_frames(table: pd.DataFrame, frames: str) -> pd.DataFrame:
     return with_intervals(where(table, frames=frames).drop(columns="frames"))
 
 
+def score_tables(tables: Tables, frames: str) -> dict[str, pd.DataFrame]:
+    """In two, since one would be too wide to read."""
+    scores = _probes_by_depth(on_frames(tables["choices"], frames))
+    of_answers = ["said", "said_none", "said_as_given", "orders_pooled", "every_order"]
+    names = ["model", "set", "scale", "reader", "question", "category"]
+    return {
+        "Scores": scores.drop(columns=[*of_answers, "pairs"]),
+        "Other ways to score the answers": scores.loc[scores.question.notna(), [*names, "accuracy", *of_answers]],
+    }
+
+
 def paired_tests(tables: Tables, frames: str) -> pd.DataFrame:
     keys, pairs = ["model", "set", "scale", "reader", "question", "target"], tables["choice_pairs"]
     readers = pd.concat([tables["choices"][:0], *(rows for _, rows in main_choices_by_case(tables, frames))])
-    guessing = filled(readers[readers.accuracy <= readers.chance], question="")[keys].itertuples(index=False, name=None)
-    pairs, guessing = on_frames(pairs, frames), list(guessing)
+    guessing = filled(readers[readers.accuracy <= readers.chance], question="")[keys].to_numpy()
+    pairs = on_frames(pairs, frames).round(dict.fromkeys(("difference", "ci_low", "ci_high"), 6))
     sides = (pairs, pairs.assign(reader=pairs.other_reader, question=pairs.other_question))
-    first, other = (pd.MultiIndex.from_frame(filled(side, question="", target="")[keys]).isin(guessing) for side in sides)
+    first, other = (
+        pd.MultiIndex.from_frame(filled(side, question="", target="")[keys]).isin(list(map(tuple, guessing)))
+        for side in sides
+    )
     return pairs.assign(verdict=pairs.verdict.astype(object).mask(first & other & (pairs.score == "accuracy"), NEITHER))
 
 
 def main_choices_by_case(tables: Tables, frames: str) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
     for (model, name, scale), rows in where(tables["choices"], frames=frames).groupby(["model", "set", "scale"]):
         yield {"model": model, "set": name, "scale": scale}, main_choices(rows)
+
+
+def _said(frames: pd.DataFrame) -> pd.DataFrame:
+    keys = ["model", "set", "scale", "question", "right_option", "text"]
+    return where(frames, reader="answer").groupby(keys, dropna=False).size().reset_index(name="count")
 
 
 def sections(tables: Tables, config: Study) -> Iterator[Section]:
@@ -75,13 +93,16 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         "Shares of right choices, with 95% intervals over photos. The model's choice is the option that it finds "
         "likeliest, and 'said' is the one in its greedy answer. Yes/no questions get an AUC, for which chance is 0.5. "
         "all_right is the share of pairs of items in which every one is right. "
-        "The last table has paired tests, whose verdicts are corrected for their number.",
+        "said_none is the share of answers that name no option, and said_as_given is 'said' in the first order of the "
+        "options alone. orders_pooled averages over the orders before choosing, and every_order needs each to be "
+        "right. The verdicts of the paired tests are corrected for their number.",
         "choices yes_no choice_pairs choice_angles confusion choice_frames",
-        [
-            _probes_by_depth(on_frames(tables["choices"], "all")),
-            on_frames(tables["yes_no"], "all"),
-            paired_tests(tables, "all"),
-        ],
+        {
+            **score_tables(tables, "all"),
+            "Yes or no": on_frames(tables["yes_no"], "all"),
+            "Paired tests": paired_tests(tables, "all"),
+            "What the model said, and how often": _said(tables["choice_frames"]),
+        },
         "Multiple choice: list sets under a model's 'choose'.",
     )
 
@@ -112,7 +133,7 @@ def overviews(contents: Contents, frames: str = "all", looks: Mapping[str, Look]
             title = (
                 f"{place['model']} on {set_label(place['set'], place['scale'])}, asked '{question}', with 95% intervals"
             )
-            yield overview(title, partial(plots.reader_scores, rows, looks, 2))
+            yield overview(title, plots.reader_scores, rows, looks, 2)
 
 
 def main_rows_of(tables: Tables, frames: str, looks: Mapping[str, Look]) -> list[dict[str, str]]:
@@ -131,7 +152,7 @@ def main_rows_of(tables: Tables, frames: str, looks: Mapping[str, Look]) -> list
 
 
 def main_tables(tables: Tables) -> Iterator[MainTable]:
-    yield MainTable(11, "choices", main_rows_of(tables, "all", READERS))
+    yield MainTable(11, "choices", main_rows_of(tables, "all", READERS), "Shares of right choices, on the same frames")
 
 
 def count_tests(tables: Tables) -> int:
@@ -177,7 +198,12 @@ def findings(tables: Tables, tests: int) -> Iterator[Finding]:
             text += compared(
                 where(pairs, other_question=best.question), "the answer", set_size(tables, best.set), tests
             )
-        yield Finding(10, "choices", text)
+            for control, name in (("pixels", "raw pixels"), ("untrained", "the same model untrained")):
+                text += "".join(
+                    f" On {name}, the probe scores {scored(row)}."
+                    for _, row in where(choices, reader=control).head(1).iterrows()
+                )
+        yield Finding(10, "choices", text).about(answers)
 
 
 REPORT = StageReport(sections, figures, count_tests, findings, main_tables, overviews)

@@ -33,6 +33,7 @@ def collage(recipe: Recipe) -> Figure:
 
 
 def sections(tables: Tables, config: Study) -> Iterator[Section]:
+    seen_by = tables["provenance"].groupby("set").model.unique().map(", ".join)
     yield Section(
         70,
         "stimuli",
@@ -41,7 +42,7 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         "A sample of each set's frames, with the clockwise angle or the first label. Ambiguous frames are "
         "identical to a frame with another angle.",
         "sets",
-        [tables["sets"]],
+        [tables["sets"].assign(seen_by=tables["sets"].set.map(seen_by))],
     )
 
 
@@ -55,7 +56,7 @@ def findings(tables: Tables, tests: int) -> Iterator[Finding]:
         some = listed([*names[:3], f"{len(names) - 3} more"] if len(names) > 3 else names)
         left_out = "" if tables["probes"].set.isin(names).all() else " The probes' figures above leave those sets out."
         text = f"In {some}, identical frames carry different labels, so no probe can be right on all.{left_out}"
-        yield Finding(80, "stimuli", text)
+        yield Finding(80, "stimuli", text, sets=names)
 
 
 REPORT = StageReport(sections, figures, findings=findings)

@@ -53,7 +53,7 @@ def overviews(contents: Contents) -> Iterator[Wanted]:
         if len(scores := where(probes, split="photo" if (probes.split == "photo").any() else "random")):
             score, side = ("accuracy", "right") if measure.is_accuracy else ("error", "left")
             title = f"The probe's {score} beside its controls. Further {side} is better"
-            yield overview(title, partial(plots.beside_controls, scores, measure))
+            yield overview(title, plots.beside_controls, scores, measure)
 
 
 def figures(contents: Contents) -> Iterator[Wanted]:

@@ -19,6 +19,7 @@ from orientprobe.report.rows import (
     set_size,
     sound_rows,
     swept_rows,
+    tap_in_words,
     tap_label,
     where,
 )
@@ -134,7 +135,7 @@ class _Claims:
             yield self.cannot_tell(f"whether {question}", unsure, control)
 
 
-def on_photos(tables: Tables, tests: int, measure: Measure) -> Iterator[str]:
+def on_photos(tables: Tables, tests: int, measure: Measure) -> Iterator[Finding]:
     claims, show = _Claims(tables, measure, "photo", tests), measure.show
     if (cases := claims.cases).empty:
         return
@@ -154,13 +155,14 @@ def on_photos(tables: Tables, tests: int, measure: Measure) -> Iterator[str]:
         sentences += claims.against(control, passed.drop(learned.index))
     if len(twinless := passed[passed.untrained.isna()]):
         sentences.append(f"No untrained twin ran{claims.which(twinless)}, so what training adds was not tested.")
-    yield " ".join([*sentences, *claims.without_a_lead(tested.drop(passed.index))])
+    text = " ".join([*sentences, *claims.without_a_lead(tested.drop(passed.index))])
+    yield Finding(20, "photos" if measure.is_turn else "targets", text).about(cases)
 
 
-def on_the_papers_split(tables: Tables, tests: int) -> Iterator[str]:
+def on_the_papers_split(tables: Tables, tests: int) -> Iterator[Finding]:
     if (claims := _Claims(tables, ANGLE, "random", tests)).cases.empty:
         return
-    opening = f"On frames that lie between those it was trained on (the paper's split), {claims.scores()}"
+    opening = f"On frames that lie between those it was trained on (a random split of the angles), {claims.scores()}"
     beats_guessing = ANGLE.beats_guessing(claims.cases)
     sentences = [text for control in CONTROLS for text in claims.against(control, claims.cases[beats_guessing])]
     if not beats_guessing.all():
@@ -169,49 +171,53 @@ def on_the_papers_split(tables: Tables, tests: int) -> Iterator[str]:
     limit = "This split can show only that neighbouring frames can be told apart."
     if cases_on(tables, "photo").empty:
         limit += " A sense of upright takes several photos to test."
-    yield f"{opening} {controls or 'Too few frames are held out for a verdict.'} {limit}"
+    text = f"{opening} {controls or 'Too few frames are held out for a verdict.'} {limit}"
+    yield Finding(21, "probes", text).about(claims.cases)
 
 
-def on_arcs(tables: Tables) -> Iterator[str]:
+def on_arcs(tables: Tables) -> Iterator[Finding]:
     for split in inner_arcs(tables["probes"])[-1:]:
         if len(cases := cases_on(tables, split)):
-            yield (
+            text = (
                 f"With arcs of {split[3:]}° left out of training, the error on them is {_scores(cases)}, and "
                 f"{degrees(cases.pixels)} for raw pixels. This shows only how smoothly features change with the angle."
             )
+            yield Finding(42, "arcs", text).about(cases)
 
 
-def on_direction(tables: Tables) -> Iterator[str]:
+def on_direction(tables: Tables) -> Iterator[Finding]:
     """Where averaging tokens keeps how far a picture is turned, and loses which way."""
     rows = where(main_tap_rows(tables["probes"]), source="trained", split="photo", pooling="mean")
     lost = rows[(rows.r2_cos > CLEARLY_READ) & (rows.r2_sin < HARDLY_READ) & rows.ci_low.notna()]
     lost = lost[lost.set.isin(tables["sets"].set[tables["sets"].groups >= FEWEST_FOR_R_SQUARED])]
     for row in lost.head(MOST_NAMED).itertuples():
-        yield (
+        text = (
             f"On {row.set}, {tap_label(row.model, row.tap)}'s averaged tokens tell how far a photo is from upright "
             f"(R² {row.r2_cos:.2f}) but hardly which way it turned (R² {row.r2_sin:z.2f})."
         )
+        yield Finding(40, "photos", text, [row.model], [row.set])
 
 
-def on_depth(tables: Tables, measure: Measure) -> Iterator[str]:
+def on_depth(tables: Tables, measure: Measure) -> Iterator[Finding]:
     swept = where(swept_rows(tables["probes"]), source="trained")
     for model, rows in list(swept.groupby("model"))[:MOST_NAMED]:
-        split, name = ("photo", "held-out photos") if (rows.split == "photo").any() else ("random", "the paper's split")
+        split, name = ("photo", "held-out photos") if (rows.split == "photo").any() else ("random", "random angles")
         rows = where(rows, split=split)
         scores = where(rows, pooling=main_pooling(rows.pooling)).groupby("tap", sort=False).score.mean()
         best, mark = measure.error_of(scores).idxmin(), " (the highest)" if measure.is_accuracy else " (the lowest)"
         stops = dict.fromkeys([scores.index[0], best, scores.index[-1]])
-        path = [f"{measure.show([scores[tap]])} at {tap}" + (mark if tap == best else "") for tap in stops]
+        path = [
+            f"{measure.show([scores[tap]])} at {tap_in_words(tap)}" + (mark if tap == best else "") for tap in stops
+        ]
         what = f"the error on {name}" if measure.is_turn else f"the {measure.in_full}"
-        yield f"From {model}'s first tap to its last, {what} is {listed(path)}."
+        yield Finding(41, "depth", f"On the way through {model}, {what} is {listed(path)}.").about(rows)
 
 
 def findings(tables: Tables, tests: int) -> Iterator[Finding]:
     for measure in measures(tables):
-        own, section = measure.rows(tables), "photos" if measure.is_turn else "targets"
-        yield from (Finding(20, section, text) for text in on_photos(own, tests, measure))
-        yield from (Finding(41, "depth", text) for text in on_depth(own, measure))
+        yield from on_photos(own := measure.rows(tables), tests, measure)
+        yield from on_depth(own, measure)
     turn = ANGLE.rows(tables)
-    yield from (Finding(21, "probes", text) for text in on_the_papers_split(turn, tests))
-    yield from (Finding(40, "photos", text) for text in on_direction(turn))
-    yield from (Finding(42, "arcs", text) for text in on_arcs(turn))
+    yield from on_the_papers_split(turn, tests)
+    yield from on_direction(turn)
+    yield from on_arcs(turn)

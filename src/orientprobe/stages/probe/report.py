@@ -53,9 +53,7 @@ def _other_targets(tables: Tables) -> pd.DataFrame:
     parts = []
     for measure in (each for each in measures(tables) if not each.is_turn):
         columns = ["score", "ci_low", "ci_high"]
-        table = _beside_controls(
-            measure.rows(tables), "photo", [*columns, "balanced_accuracy", "r2"], False, measure
-        )
+        table = _beside_controls(measure.rows(tables), "photo", [*columns, "balanced_accuracy", "r2"], False, measure)
         table = table.assign(**{name: table[name].map(measure.cell) for name in (*columns, "chance")})
         table.insert(0, "target", measure.target)
         table.insert(table.columns.get_loc("score"), "measure", measure.on_axis)
@@ -76,8 +74,8 @@ def _pairs(tables: Tables) -> pd.DataFrame:
 
 def _arc_positions(arcs: pd.DataFrame) -> pd.DataFrame:
     spans = arcs.assign(arcs=[f"{start:g}–{stop:g}°" for start, stop in zip(arcs.start, arcs.stop, strict=True)])
-    by_set = spans.groupby(["set", "scale", "split"]).arcs.agg(", ".join).reset_index()
-    return by_set.groupby(["split", "arcs"]).set.agg(lambda names: ", ".join(names.unique())).reset_index()
+    by_scale = spans.groupby(["set", "scale", "split"]).arcs.agg(", ".join).reset_index()
+    return by_scale.drop(columns="scale").drop_duplicates()
 
 
 def sections(tables: Tables, config: Study) -> Iterator[Section]:
@@ -107,7 +105,10 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         "way it turned; an R² of 0 means not at all. The harmonic columns also use a fit of twice the angle. The flip "
         f"rate is the share of errors beyond 135°. {READING_MARKS} Fewer than 10 groups of photos get no verdict.",
         "probes comparisons errors_by_angle learning_curve reading_map photos",
-        [photos.drop(columns=read_outs, errors="ignore"), photos.drop(columns=beside, errors="ignore").round(2)],
+        {
+            "Beside the controls": photos.drop(columns=read_outs, errors="ignore"),
+            "What is read": photos.drop(columns=beside, errors="ignore").round(2),
+        },
         "Held-out photos: give a set a list or a folder of photos.",
     )
     yield Section(
@@ -145,7 +146,7 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         "circle (end) call for extrapolation, so they stand apart, and the figures leave them out. Arcs are few and "
         "share most of their training frames, so they get no interval and no verdict.",
         "probes comparisons arcs",
-        [_beside_controls(tables, "arc|end", interval), _arc_positions(tables["arcs"])],
+        {"Errors": _beside_controls(tables, "arc|end", interval), "Where the arcs lie": _arc_positions(tables["arcs"])},
     )
     swept = _beside_controls(tables, "random|photo", interval, main_only=False)
     yield Section(
@@ -191,7 +192,10 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
 
 
 def main_tables(tables: Tables) -> Iterator[MainTable]:
-    for rank, split, name in ((20, "photo", "held_out_photos"), (21, "random", "papers_split")):
+    for rank, split, name, title in (
+        (20, "photo", "held_out_photos", "The probe's mean error on held-out photos, beside its controls"),
+        (21, "random", "papers_split", "The probe's mean error on random angles, beside its controls"),
+    ):
         rows = []
         for row in cases_on(ANGLE.rows(tables), split).sort_values(["set", "model"], kind="stable").to_dict("records"):
             low, high = error_cell(row["ci_low"]), error_cell(row["ci_high"])
@@ -199,10 +203,9 @@ def main_tables(tables: Tables) -> Iterator[MainTable]:
             error = error_cell(row["mae"]) + (f" ({low} to {high})" if low else "")
             controls = {f"{key} (°)": error_cell(row[key]) for key in ("untrained", "pixels", "chance")}
             rows.append(names | {"error (°)": error} | controls)
-        yield MainTable(rank, name, rows)
-    yield MainTable(
-        22, "targets", [row for each in measures(tables) if not each.is_turn for row in _main_rows(tables, each)]
-    )
+        yield MainTable(rank, name, rows, title)
+    rows = [row for each in measures(tables) if not each.is_turn for row in _main_rows(tables, each)]
+    yield MainTable(22, "targets", rows, "The probe on held-out photos, beside its controls")
 
 
 def _main_rows(tables: Tables, measure: Measure) -> Iterator[dict[str, str]]:

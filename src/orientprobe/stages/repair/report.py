@@ -35,11 +35,11 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         "interval includes their spread. Harm is the divergence of the answers to unrelated questions, in nats a "
         "token, beside what showing another photo does, and the change in how often the model picks a photo's class.",
         "choices yes_no harm choice_pairs repair_seeds training harm_answers",
-        [
-            choices.on_frames(tables["choices"], TEST),
-            with_intervals(tables["harm"]),
-            choices.paired_tests(tables, TEST),
-        ],
+        {
+            **choices.score_tables(tables, TEST),
+            "Harm": with_intervals(tables["harm"]),
+            "Paired tests": choices.paired_tests(tables, TEST),
+        },
         "Repairs: list them under a model's 'repairs'.",
     )
 
@@ -60,7 +60,8 @@ def overviews(contents: Contents) -> Iterator[Wanted]:
 
 
 def main_tables(tables: Tables) -> Iterator[MainTable]:
-    yield MainTable(10, "repairs", choices.main_rows_of(tables, TEST, _looks(with_controls=True)))
+    rows = choices.main_rows_of(tables, TEST, _looks(with_controls=True))
+    yield MainTable(10, "repairs", rows, "Shares of right choices, on photos that no repair saw")
 
 
 def count_tests(tables: Tables) -> int:
@@ -74,12 +75,12 @@ def findings(tables: Tables, tests: int) -> Iterator[Finding]:
             f"{row.model}'s adapter learned from the photos of {row.n:,} frames of {row.set}. No score that the "
             "adapter could change counts those."
         )
-        yield Finding(0, "photos", text)
+        yield Finding(0, "photos", text, [row.model], [row.set])
     for place, tested in islice(choices.main_choices_by_case(tables, TEST), MOST_NAMED):
         kinds = [kind for kind in reversed(REPAIR_KINDS) if len(where(tested, reader=kind))]
         for kind in kinds:  # each model's first repair comes before any other
             text = _sentence(where(tested, reader=kind), place, tables, tests)
-            yield Finding(11 if kind == kinds[0] else 12, "repairs", text)
+            yield Finding(11 if kind == kinds[0] else 12, "repairs", text).about(tested)
 
 
 def _sentence(rows: pd.DataFrame, place: Mapping[str, str], tables: Tables, tests: int) -> str:

@@ -31,7 +31,7 @@ def count_tests(tables: Tables) -> int:
 
 def findings(tables: Tables, tests: int) -> Iterator[Finding]:
     if len(checks := where(tables["interpolation"], source="trained")):
-        yield Finding(70, "interpolation", _sentence(checks, tables, tests))
+        yield Finding(70, "interpolation", _sentence(checks, tables, tests)).about(checks)
 
 
 def _sentence(checks: pd.DataFrame, tables: Tables, tests: int) -> str:

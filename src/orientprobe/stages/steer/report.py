@@ -55,7 +55,9 @@ def count_tests(tables: Tables) -> int:
 
 def findings(tables: Tables, tests: int) -> Iterator[Finding]:
     for row in tables["steering"].head(MOST_NAMED).itertuples():
-        yield Finding(60, "steering", f"Steering {row.model} on {row.set} {_effect(row, tests)}")
+        yield Finding(
+            60, "steering", f"Steering {row.model} on {row.set} {_effect(row, tests)}", [row.model], [row.set]
+        )
 
 
 def _effect(row: Any, tests: int) -> str:

@@ -74,7 +74,7 @@ def count_tests(tables: Tables) -> int:
 
 def findings(tables: Tables, tests: int) -> Iterator[Finding]:
     for _, row in _shuffles(tables).iterrows():
-        yield Finding(13, "trace", _sentence(row, tests))
+        yield Finding(13, "trace", _sentence(row, tests), [row.model], [row.set])
 
 
 def _sentence(row: Any, tests: int) -> str:

@@ -81,6 +81,8 @@ def findings(tables: Tables, tests: int) -> Iterator[Finding]:
                 f"{turned.mae.median():.0f}° against the label θ, as the paper scores it, and by {error:.1f}° "
                 f"against the foreground's true angle (medians of {len(turned)} pairs). So it {conclusion}.{control}"
             ),
+            list(turned.model.unique()),
+            sorted({*turned.train, *turned.test}),
         )
 
 
