@@ -19,7 +19,11 @@ from tests.helpers import ROOT, Workflow, many_photos, smooth_features, store
 from tests.stages.test_choose import Bench
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "config/README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUN_AS_A_WHOLE = ("tutorial.md", "architecture.md")  # by tests of their own, since their examples build on each other
+RUN_AS_A_WHOLE = (
+    "tutorial.md",
+    "tutorial-benchmark.md",
+    "architecture.md",
+)  # by tests of their own, since their examples build on each other
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # What an example that shows one section is completed with.
 SETS = {
@@ -30,12 +34,12 @@ SETS = {
 }
 
 
-def examples(language, leave_out=()):
+def examples(language):
     return [
         pytest.param(code, id=f"{page.name}:{number}")
         for page in PAGES
         for number, code in enumerate(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL))
-        if page.name not in leave_out
+        if page.name not in RUN_AS_A_WHOLE
     ]
 
 
@@ -69,7 +73,7 @@ def test_a_yaml_example_plans(folder, text):
     assert "rule probe:" in study.run("-n", "--verbose", env={"HF_HUB_OFFLINE": "1"})
 
 
-@pytest.mark.parametrize("code", examples("python", leave_out=RUN_AS_A_WHOLE))
+@pytest.mark.parametrize("code", examples("python"))
 def test_a_python_example_runs(folder, checkpoint, code):
     if "my-repair" in code:
         (own := folder / "repairing").mkdir()
@@ -84,3 +88,11 @@ def test_a_python_example_runs(folder, checkpoint, code):
     assert done.returncode == 0, done.stderr
     for promised in re.findall(r"print\(.*\)  # (.*)", code):
         assert promised in done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_leads_somewhere(page):
+    for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+        assert heading in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)], path
