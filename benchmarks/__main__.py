@@ -29,6 +29,7 @@ BENCHMARKS = {
     "choices": "choices",
     "training": "training",
     "interfaces": "interfaces",
+    "whole_study": "whole_study",
     "gpu": "gpu",
     "growth": "growth",
     "verdicts": "verdicts",

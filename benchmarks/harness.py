@@ -19,6 +19,19 @@ class Timing(NamedTuple):
     result: Any
 
 
+class Stopwatch:
+    """For waits that have no contender."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    def __call__(self, name: str, work: Callable[[], Any]) -> Any:
+        start = time.perf_counter()
+        result = work()
+        self.seconds[name] = time.perf_counter() - start
+        return result
+
+
 def peak_gib() -> float:
     if sys.platform == "linux":  # where ru_maxrss would carry over the parent's peak
         return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**20

@@ -1,15 +1,12 @@
 """What a user waits for around the model, through Snakemake and through Python, on a small and a large study."""
 
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import orientprobe
-from benchmarks.harness import agree
+from benchmarks.harness import Stopwatch, agree
 from tests.helpers import Workflow, many_photos, smooth_features
 
 ANGLES, WIDTH = list(range(0, 360, 45)), 1000
@@ -17,14 +14,7 @@ PHOTOS = (37, 370, 3700)
 
 
 def _waits(folder: Path, photos: int) -> dict[str, float]:
-    seconds = {}
-
-    def timed(name: str, work: Callable[[], Any]) -> Any:
-        start = time.perf_counter()
-        result = work()
-        seconds[name] = time.perf_counter() - start
-        return result
-
+    timed = Stopwatch()
     pictures = {"kind": "whole", "image": "photos", "size": 96, "angles": ANGLES}
     labelled = {"file": "mine.npy", "labels": "rows.csv"}
     workflow = Workflow(folder, {"features": {"mine": {"scenes": labelled}}, "sets": {"scenes": pictures}})
@@ -48,7 +38,7 @@ def _waits(folder: Path, photos: int) -> dict[str, float]:
     timed("load_probe and predict", lambda: orientprobe.load_probe(folder / "probe.safetensors").predict(features))
     ours, tabled = (table.query("source == 'trained'").mae.max() for table in (result.probes, study.tables["probes"]))
     print(f"{photos:,} photos, evaluate beside the tables: {agree(abs(ours - tabled), 0.01, '°')}", flush=True)
-    return seconds
+    return timed.seconds
 
 
 def interfaces(folder: Path) -> None:
