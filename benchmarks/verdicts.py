@@ -52,7 +52,7 @@ def simulated_findings(
     tables = {name: table.astype(object) if table.empty else table for name, table in tables.items()}
     size = {"photos": photos, "groups": photos, "frames": len(angle), "ambiguous_frames": 0}
     tables["sets"] = pd.DataFrame([{"set": "set", "scale": "1", "condition": "fg"} | size])
-    return " ".join(text for _, _, text in all_findings(tables))
+    return " ".join(each.text for each in all_findings(tables))
 
 
 def suggested_photos(text: str) -> int | None:

@@ -125,7 +125,7 @@ def test_the_strongest_evidence_opens_the_report():
     rows = {name: weak[name] + probed("arc60", BEATS_ALL)[name] + strong[name] for name in weak}
     found = list(all_findings(tables(**rows)))
     assert [each.section for each in found] == ["photos", "probes", "arcs"]
-    assert opening(found) == found[:2]
+    assert opening([*found, *found]) == found
     assert "takes several photos" not in found[1].text
 
 

@@ -138,7 +138,7 @@ def test_nothing_stored_is_pickled(finished):
 def test_findings_claim_orientation_only_from_held_out_photos(finished):
     tables = dict(shown_tables(finished))
     tables["comparisons"] = tables["comparisons"].assign(difference=-30.0, ci_low=-30.1)
-    assert [section for _, section, text in all_findings(tables) if "orientation" in text] == ["photos"]
+    assert [each.section for each in all_findings(tables) if "orientation" in each.text] == ["photos"]
 
 
 def test_snakemakes_own_report_holds_the_figures(finished, tmp_path):
