@@ -49,6 +49,7 @@ def test_a_users_rule_reruns_as_snakemake_would_have_it(study):
     assert not mine.exists()
 
 
+@pytest.mark.slow
 def test_a_users_rule_follows_the_config_there_and_back(study):
     with_snakefile(study, INCLUDE + MINE % "x")
     study.config["models"]["vlm"]["max_new_tokens"] = 2

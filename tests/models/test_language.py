@@ -155,7 +155,7 @@ def test_asking_resumes_after_a_torn_write(checkpoint, tmp_path, monkeypatch, ze
     assert runner.tiles.encoded == encoded  # the reference, and the frames that were not stored
 
 
-@pytest.mark.parametrize("bits", ["4bit", "8bit"])
+@pytest.mark.parametrize("bits", ["4bit", pytest.param("8bit", marks=pytest.mark.slow)])
 def test_quantising_smolvlm_spares_its_vision_side(real_checkpoint, tmp_path, bits):
     bitsandbytes = pytest.importorskip("bitsandbytes")
     folder, pictures = real_checkpoint("HuggingFaceTB/SmolVLM-256M-Instruct"), stimuli(tmp_path, WIDE)

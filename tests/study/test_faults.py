@@ -36,23 +36,28 @@ def wait_for(run, rule):
     return None
 
 
-def test_kills_in_every_stage_change_nothing_and_lose_nothing(finished, study):
-    study.forget("embeddings/*/turntable/*", "work/*/*/turntable/*", "answers/*/*/*", *SUMMARY_FILES)
-    study.forget("work/transfer/*/*/*", "work/directions/*/*/*", "work/steering/*/*/*")
-    delays, kept = random.Random(0), {}
-    seconds = {"stimuli": 0.1, "extract": 0.6, "probe": 0.1, "substitute": 0.1, "transfer": 0.1, "directions": 0.1}
-    for rule, most in (seconds | {"ask": 1.5, "steer": 1.5, "tables": 2, "report": 5}).items():
+@pytest.mark.parametrize("in_every_stage", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_kills_change_nothing_and_lose_nothing(finished, study, in_every_stage):
+    study.forget("embeddings/plain/turntable/*", "work/*/plain/turntable/*", *SUMMARY_FILES)
+    delays, kept, seconds = random.Random(0), {}, {"extract": 0.6, "probe": 0.1, "tables": 2}
+    if in_every_stage:
+        study.forget("embeddings/*/turntable/*", "work/*/*/turntable/*", "answers/*/*/*")
+        study.forget("work/transfer/*/*/*", "work/directions/*/*/*", "work/steering/*/*/*")
+        seconds = {"stimuli": 0.1, "extract": 0.6, "probe": 0.1, "substitute": 0.1, "transfer": 0.1, "directions": 0.1}
+        seconds |= {"ask": 1.5, "steer": 1.5, "tables": 2, "report": 5}
+    for rule, most in seconds.items():
         kill = {"KILL_RULE": rule, "KILL_SECONDS": str(delays.uniform(0.3 * most, most))}
         environment = os.environ | kill | {"PYTHONPATH": str(ROOT / "tests/kill_in_a_job")}
         assert start(study, "--until", rule, env=environment, start_new_session=True).wait() == -signal.SIGKILL, rule
         shutil.rmtree(study.folder / ".snakemake/locks", ignore_errors=True)  # as --unlock would
         kept = study.model_files() | kept
-    study.run()
+    study.run("all" if in_every_stage else "tables")
     assert study.tables() == finished.tables()
     assert study.model_files().items() >= kept.items()
     assert not list(study.results.glob("embeddings/*/*/.*.partial"))
 
 
+@pytest.mark.slow
 def test_a_job_that_outlives_snakemake_and_finishes_is_kept(study):
     study.forget("answers/*/*/*", *SUMMARY_FILES)
     job = wait_for(run := start(study), "ask")
@@ -64,6 +69,7 @@ def test_a_job_that_outlives_snakemake_and_finishes_is_kept(study):
     assert study.planned() == {"tables", "report"}
 
 
+@pytest.mark.slow
 def test_a_full_disk_names_the_file_and_the_next_run_recovers(finished, study):
     study.forget("embeddings/vlm/photos/*", "work/probe/vlm/*/*", *SUMMARY_FILES)
 
@@ -134,6 +140,7 @@ def test_a_backup_of_other_weights_is_never_taken_for_the_current_file(study, tm
         assert len(list(link.parent.glob("1.*.h5"))) == 2
 
 
+@pytest.mark.slow
 def test_a_picture_swapped_during_a_run_never_enters_the_results(finished, study):
     study.forget("embeddings/plain/turntable/*", "work/probe/plain/turntable/*", *SUMMARY_FILES)
     picture = study.folder / "turntable/cup_0.png"

@@ -133,7 +133,7 @@ def test_deleted_embeddings_are_made_again_only_for_a_job_that_needs_them(study)
     study.config["models"]["new"] = {"checkpoint": "plain", "sets": ["lines_bg"], "untrained": False, "images": 2}
     study.config["compare_with_paper"] = True
     assert study.planned() == {"extract new/lines_bg/1", "probe new/lines_bg/1"} | SUMMARIES
-    study.run()
+    study.run("tables")
     assert set(study.table("probes").model) == {"new", "plain", "vlm"}
 
 
@@ -180,6 +180,7 @@ def test_the_first_results_fix_the_dtype(study, tmp_path):
     assert f"in {dtype}." not in study.run("-n", env=elsewhere)
 
 
+@pytest.mark.slow
 def test_weights_that_left_the_cache_are_fetched_only_for_a_job_that_needs_them(checkpoint, tmp_path):
     cached, commit = tmp_path / "hub/models--org--model", "a" * 40
     snapshot = shutil.copytree(checkpoint("vit"), cached / "snapshots" / commit)
@@ -198,6 +199,7 @@ def test_weights_that_left_the_cache_are_fetched_only_for_a_job_that_needs_them(
     assert "download" in study.planned("results/embeddings/m/cat/1.h5", **offline)
 
 
+@pytest.mark.slow
 def test_memory_requests_cover_the_peaks(checkpoint, tmp_path):
     Image.new("RGBA", (12_000, 9_000), (9, 9, 9, 99)).save(tmp_path / "huge.png", compress_level=1)
     model = {"checkpoint": str(checkpoint("vit")), "untrained": False, "taps": ["vision.*"]}
