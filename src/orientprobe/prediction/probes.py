@@ -46,6 +46,7 @@ class SetProbes:
         columns, found = self.predictor.columns(features), {}
         for span in self.spans:
             target, decoded = span.target, span.target.decode(columns[:, span.decoded])
+            decoded = decoded.round(2) % 360 if isinstance(target, Angle) else decoded
             found[target.name] = target.classes[decoded] if isinstance(target, Category) else decoded
         return found
 
