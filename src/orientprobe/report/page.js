@@ -31,8 +31,10 @@ function fold(list, items) {
 
 function fitTables() {
   const tables = all(".table");
-  tables.forEach(each => each.classList.remove("cards"));
-  for (const each of tables.filter(each => each.scrollWidth > each.clientWidth)) {
+  const tooWide = () => tables.filter(each => each.scrollWidth > each.clientWidth);
+  tables.forEach(each => each.classList.remove("wrapped", "cards"));
+  tooWide().forEach(each => each.classList.add("wrapped"));
+  for (const each of tooWide()) {
     const columns = all("th", each).map(cell => cell.textContent);
     all("td:not([data-column])", each).forEach(cell => (cell.dataset.column = columns[cell.cellIndex]));
     each.classList.add("cards");

@@ -1,5 +1,6 @@
 """A table as the page shows it."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from orientprobe.report.rows import in_order_of_scale, short_tap
 from orientprobe.storage.tables import as_written
 
 MOST_ROWS = 2000  # its TSV has them all
+_INTERVAL = re.compile(r"(?<=\d) to (?=-?[\d.,]+\)$)")
 
 
 class PageRow(NamedTuple):
@@ -31,8 +33,9 @@ def _cell(value: Any) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float):
-        return f"{value:,.0f}" if value.is_integer() else f"{value:.2f}" if abs(value) >= 0.1 else f"{value:.2g}"
-    return f"{value:,}" if isinstance(value, int) else as_written(str(value))
+        form = "z,.0f" if value.is_integer() else ".2f" if abs(value) >= 0.1 else ".2g"
+        return format(value, form).replace("-", "−")  # at which no line breaks
+    return f"{value:,}" if isinstance(value, int) else _INTERVAL.sub("\xa0to\xa0", as_written(str(value)))
 
 
 def _is_text(column: pd.Series) -> bool:

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 
 # Okabe and Ito's.
@@ -87,12 +89,16 @@ def fitted(text: str, inches: float = 1.35) -> str:
     return "\n".join(textwrap.wrap(text, round(inches / LETTER), max_lines=2, placeholder="…"))
 
 
+def _inches(line: str) -> float:
+    return text_to_path.get_text_width_height_descent(line, FontProperties(), ismath=False)[0] / 72
+
+
 def labelled_rows(labels: Sequence[str], count: int, row_height: float, **margins: Any) -> tuple[Figure, list[Any]]:
     """Panels that share striped rows, whose labels stand on the left. Row i lies at y = i."""
     labels = [fitted(label, 1.5) for label in labels]
     lines = [line for label in labels for line in label.splitlines()]
     height = len(labels) * max(row_height, 0.21 if len(lines) > len(labels) else 0)
-    left, columns = 0.1 + LETTER * max(map(len, lines)), margins.get("columns", 2)
+    left, columns = 0.1 + max(map(_inches, lines)), margins.get("columns", 2)
     figure, axes = panels(count, height=max(height, 0.4), left=left, gap=0.16, **margins)
     for index, panel in enumerate(axes):
         panel.barh(

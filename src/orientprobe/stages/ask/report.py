@@ -61,7 +61,7 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
         "is on the same frames. Unclear answers give conflicting angles.",
         "answers answer_counts answer_frames prompts",
         _answer_tables(tables, config),
-        "Answers: add an image-text model.",
+        "Open questions: add an image-text model, without 'ask: none'.",
     )
 
 

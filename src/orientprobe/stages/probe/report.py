@@ -17,7 +17,7 @@ MARKS = {"better": "▲", "worse": "▼", "indistinguishable": "≈", "untested"
 CONTROLS = ("pixels", "untrained", "nearest", "shuffled")
 READING_MARKS = (
     "Beside each control, ▲ says that the trained model is better, ▼ worse, and ≈ indistinguishable. A probe that "
-    "does no better than chance gets no ▲."
+    "does no better than chance gets no ▲. Each mark is one test, so the findings, which allow for all, are stricter."
 )
 
 
