@@ -8,7 +8,7 @@ from orientprobe.report.rows import Tables, where
 from orientprobe.report.wording import listed
 from orientprobe.storage.tables import as_written
 
-MOST_LINES = 6  # on sets, and on prompts
+MOST_NAMES = 10  # in one line
 FRAMES = {
     "whole": "of the whole photo, turned",
     "in_place": "of an object that turns on a still background",
@@ -31,7 +31,7 @@ class Line(NamedTuple):
 
 
 def _some(names: Sequence[str]) -> str:
-    return listed([*names[: MOST_LINES - 1], f"{len(names) - MOST_LINES + 1} more"] if names[MOST_LINES:] else names)
+    return listed([*names[: MOST_NAMES - 1], f"{len(names) - MOST_NAMES + 1} more"] if names[MOST_NAMES:] else names)
 
 
 def _counted(count: int, thing: str) -> str:
@@ -46,28 +46,22 @@ def _models(tables: Tables) -> Iterator[Line]:
 
 def _sets(contents: Contents) -> Iterator[Line]:
     tables = contents.tables
-    sets = list(tables["sets"].groupby("set", sort=False))
-    for name, rows in sets[:MOST_LINES]:
+    for name, rows in tables["sets"].sort_values("photos", ascending=False, kind="stable").groupby("set", sort=False):
         row, targets = rows.iloc[0], where(tables["probes"], set=name).target.dropna().unique()
         kind = contents.config.sets[contents.set_in_paths(name)].kind
         text = f"{_counted(row.photos, 'photo')}, in {_counted(row.frames, 'frame')} {FRAMES[kind]}"
         text += f", at each of {len(rows)} scales." if len(rows) > 1 else "."
         labels = f" Its label{'s are' if len(targets) > 1 else ' is'} {_some(list(targets))}." if len(targets) else ""
         yield Line(name, text + labels, sets=[name])
-    if sets[MOST_LINES:]:
-        yield Line("", f"There are {len(sets)} sets in all.", section="stimuli")
 
 
 def _prompts(tables: Tables) -> Iterator[Line]:
     prompts = tables["prompts"]
     asked = prompts[(prompts.stage != "extract") & (prompts.order.fillna(0) == 0)]
-    shared = list(asked[asked["item"].isna()].groupby("prompt", sort=False))
-    for prompt, rows in shared[:MOST_LINES]:
+    for prompt, rows in asked[asked["item"].isna()].groupby("prompt", sort=False):
         name = next(iter(rows.question.dropna()), "Open question")
         yield Line(name, f"“{as_written(prompt)}”", list(rows.model.unique()), list(rows.set.unique()))
-    if shared[MOST_LINES:]:
-        yield Line("", f"There are {len(shared)} prompts in all.", section="prompts")
-    for name, rows in list(asked[asked["item"].notna()].groupby("set", sort=False))[:MOST_LINES]:
+    for name, rows in asked[asked["item"].notna()].groupby("set", sort=False):
         text = f"each picture has its own question, such as “{as_written(rows.prompt.iloc[0])}”"
         yield Line(name, text, list(rows.model.unique()), [name], "prompts")
 
