@@ -35,6 +35,10 @@ def many(tmp_path_factory, checkpoint):
     return once(tmp_path_factory, "many", make)
 
 
+def test_a_second_run_of_a_set_in_shards_has_nothing_to_do(many):
+    assert "Nothing to be done" in many.run("-n")
+
+
 def test_the_defaults_are_held_out_photos_on_pooled_features(many):
     probes = many.table("probes")
     assert (set(probes.split), set(probes.pooling)) == ({"photo"}, {"mean", "grid2"})

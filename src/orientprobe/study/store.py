@@ -28,9 +28,10 @@ def settled(plan: Plan, results: Path) -> dict[str, Spec]:
     specs: dict[str, Spec] = {}
     first_with: dict[str, str] = {}
     for key, spec in plan.specs.items():
-        # A joined file outlives a shard that is deleted, so Snakemake must be told of the shards too.
+        # A joined file outlives a shard that is deleted, so Snakemake must be told of the shards too. Finished ones
+        # stay, or it would see other inputs than at the first run, and make the tables and the report again.
         behind = (shard for path in plan.needs[key] if not by_path[path].is_stored for shard in by_path[path].needs)
-        needs, cost = [*plan.needs[key], *(path for path in behind if path not in finished)], spec.cost
+        needs, cost = [*plan.needs[key], *behind], spec.cost
         if spec.is_model_work and first_with.setdefault(spec.store_key, spec.path) != spec.path:
             needs, cost = [first_with[spec.store_key]], Cost()  # a second name for the same work
         if spec.path in finished:
