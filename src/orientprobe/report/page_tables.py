@@ -12,6 +12,8 @@ from orientprobe.report.rows import in_order_of_scale, short_tap
 from orientprobe.storage.tables import as_written
 
 MOST_ROWS = 2000  # its TSV has them all
+LETTER_EMS = 0.68  # in the widest of the usual fonts
+TEXT_LETTERS = 8  # to which page.css lets a column of text shrink in print
 _INTERVAL = re.compile(r"(?<=\d) to (?=-?[\d.,]+\)$)")
 
 
@@ -27,6 +29,16 @@ class PageTable(NamedTuple):
     is_text: Sequence[bool]  # for each column
     rows: Sequence[PageRow]
     total: int  # of rows, with those left out
+
+    @property
+    def least_ems(self) -> int:
+        """Its width with every cell wrapped, from which print takes the size of its type."""
+        letters = 0
+        for place, name in enumerate(self.columns):
+            words = (word for row in self.rows for word in row.cells[place].split(" "))
+            longest = TEXT_LETTERS if self.is_text[place] else max(map(len, words), default=0)
+            letters += max(longest, *map(len, re.split("(?<=_)| ", name))) + 1
+        return round(letters * LETTER_EMS)
 
 
 def _cell(value: Any) -> str:
