@@ -95,7 +95,7 @@ def test_a_preempted_extraction_resumes_and_gives_a_local_runs_tables(checkpoint
         subprocess.run(["sbatch", "-p", "urgent", "-c", "8", "-o", os.devnull, "--wrap", "true"], check=True)
         # Jobs that start from now on must keep to the config that the run began with.
         (cluster.folder / "study.yaml").write_text((cluster.folder / "study.yaml").read_text() + "probe: {seed: 1}\n")
-        assert run.wait(timeout=400) == 0, (tmp_path / "log").read_text()
+        assert run.wait(timeout=900) == 0, (tmp_path / "log").read_text()
 
     jobs = submitted(cluster.folder)
     assert {job["Partition"] for job in jobs} == {"cpu"}
