@@ -7,6 +7,7 @@ from pathlib import Path
 from orientprobe.checkpoints.setup import Setup
 from orientprobe.core.errors import StudyError
 from orientprobe.core.hardware import gpu_generation
+from orientprobe.core.specs import key_in
 from orientprobe.stages.extract.spec import Extract
 from orientprobe.stages.join import Join
 from orientprobe.stimuli.frames import Frames
@@ -16,7 +17,7 @@ from orientprobe.study.migrations import load_any_spec
 
 def extraction_of(results: Path, embeddings: Path) -> Extract:
     """The job that made this file, or its first shard."""
-    spec = load_any_spec(results, embeddings.suffixes[-2][1:])
+    spec = load_any_spec(results, key_in(embeddings.name))
     spec = load_any_spec(results, spec.parts[0].key) if isinstance(spec, Join) else spec
     if not isinstance(spec, Extract):
         raise StudyError(
