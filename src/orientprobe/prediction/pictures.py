@@ -1,6 +1,5 @@
 """New pictures, framed as a set's own were."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
@@ -12,7 +11,7 @@ from orientprobe.core.files import FileMemo
 from orientprobe.stimuli.collection import locate
 from orientprobe.stimuli.composed.layouts import LONE_EXTENTS
 from orientprobe.stimuli.inventory import Inventory
-from orientprobe.stimuli.items.recipe import MOST_STRETCHED
+from orientprobe.stimuli.items.recipe import MOST_STRETCHED, as_they_are
 from orientprobe.stimuli.pictures import pictures_in
 from orientprobe.stimuli.recipe import Photo, Picture, Piece, Recipe
 
@@ -51,9 +50,7 @@ def framed_like(recipe: Recipe, settings: PictureSet, pictures: Sequence[NewPict
     if recipe.kind == "whole":
         return recipe.but(photos=photos, targets={})
     if recipe.kind == "items":
-        photos.sort(key=lambda photo: photo.files[0].size)  # so that those that can share a batch follow each other
-        sizes = sorted((each.file.size for each in pictures), key=math.prod)
-        return Recipe(kind="items", photos=photos, size=sizes[len(sizes) // 2])
+        return as_they_are(photos)
     if isinstance(settings, Mirrored):
         for photo, each in zip(photos, pictures, strict=True):
             extent = fmean(LONE_EXTENTS) if each.is_transparent else 1

@@ -23,8 +23,12 @@ def items_recipe(rows: Sequence[ItemRow], inventory: Inventory) -> Recipe:
         items, files = zip(*((row.item, picture) for row, picture in own), strict=True)
         group = min(item.group for item in items)
         photos.append(Photo(name=photo, angles=[0.0] * len(files), files=list(files), items=list(items), group=group))
-    photos.sort(key=lambda photo: photo.files[0].size)  # so that those that can share a batch follow each other
-    sizes = sorted((picture.size for _, picture in ordered if picture.digest), key=math.prod)
+    return as_they_are(photos)
+
+
+def as_they_are(photos: Sequence[Photo]) -> Recipe:
+    sizes = sorted((file.size for photo in photos for file in photo.files if file.digest), key=math.prod)
+    photos = sorted(photos, key=lambda photo: photo.files[0].size)  # so that those that can share a batch are together
     return Recipe(kind="items", photos=photos, size=sizes[len(sizes) // 2] if sizes else None)
 
 
