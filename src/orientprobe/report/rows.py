@@ -79,6 +79,14 @@ def in_order_of_scale(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.lexsort((table.scale.astype(float), block))]
 
 
+def groups_of(table: pd.DataFrame, keys: list[str]) -> list[tuple[tuple, pd.DataFrame]]:
+    """In order of the keys, with scales by their number."""
+    return sorted(
+        table.groupby(keys),
+        key=lambda group: [float(each) if key == "scale" else each for key, each in zip(keys, group[0], strict=True)],
+    )
+
+
 def inner_arcs(probes: pd.DataFrame) -> list[str]:
     return sorted({split for split in probes.split if split.startswith("arc")}, key=lambda split: float(split[3:]))
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from orientprobe.config.taps import ONE_VECTOR_TAP, main_pooling
-from orientprobe.report.rows import SPLIT_TITLES, depth_of, set_label, tap_label
+from orientprobe.report.rows import SPLIT_TITLES, depth_of, groups_of, set_label, tap_label
 from orientprobe.report.style import (
     CHANCE,
     COLOURS,
@@ -39,8 +39,7 @@ def beside_controls(probes: pd.DataFrame, measure: Measure = ANGLE) -> Figure:
     split, keys = probes.split.iloc[0], ["model", "tap", "set", "scale"]
     cases, least = probes.groupby(keys).ngroups, 0 if split == "photo" else SMALLEST_ERROR
     names_sets = probes.groupby(["set", "scale"]).ngroups > 1 and cases <= MOST_OVERVIEW_ROWS
-    ordered = probes.sort_values(keys, key=lambda column: column.astype(float) if column.name == "scale" else column)
-    rows = list(ordered.groupby(keys if names_sets else keys[:2], sort=False))
+    rows = groups_of(probes, keys if names_sets else keys[:2])
     labels = [tap_label(*key[:2]) + (f" on {set_label(*key[2:])}" if names_sets else "") for key, _ in rows]
     figure, (panel,) = labelled_rows(labels, 1, max(0.3 if cases == len(rows) else 0.5, 0.9 / len(rows)))
     for row, (_, scores) in enumerate(rows):

@@ -9,7 +9,7 @@ from orientprobe.config.study import Study
 from orientprobe.report.contents import Contents
 from orientprobe.report.parts import Finding, MainTable, Section, StageReport, Subject, Wanted
 from orientprobe.report.published import beside_published
-from orientprobe.report.rows import Tables, short_tap, tap_label
+from orientprobe.report.rows import Tables, groups_of, short_tap, tap_label
 from orientprobe.report.wording import error_cell
 from orientprobe.stages.transfer.plots import transfer_matrix, transfer_predictions
 
@@ -33,21 +33,17 @@ def sections(tables: Tables, config: Study) -> Iterator[Section]:
 
 
 def figures(contents: Contents) -> Iterator[Wanted]:
-    for (model, tap, scale), pairs in _by_scale(contents.tables["transfer"], "model", "tap"):
+    for (model, tap, scale), pairs in groups_of(contents.tables["transfer"], ["model", "tap", "scale"]):
         for names in _linked_sets(pairs):
             first = min(map(contents.set_in_paths, names))
             name = f"matrix@{contents.model_in_paths(model)}@{tap}@{first}@{scale}"
             title = f"{tap_label(model, tap)}, scale {scale}: trained on each row's set, and tested on each column's"
             draw = partial(transfer_matrix, pairs[pairs.train.isin(names)])
             yield Wanted("background", name, title, draw, [model], sorted(names))
-    for (train, scale), rows in _by_scale(contents.tables["transfer_predictions"], "train"):
+    for (train, scale), rows in groups_of(contents.tables["transfer_predictions"], ["train", "scale"]):
         yield Subject(contents, train, scale).figure(
             "background", "", "its probe on other sets", transfer_predictions, rows
         )
-
-
-def _by_scale(table: pd.DataFrame, *keys: str) -> list[tuple[tuple, pd.DataFrame]]:
-    return sorted(table.groupby([*keys, "scale"]), key=lambda group: (group[0][:-1], float(group[0][-1])))
 
 
 def _linked_sets(pairs: pd.DataFrame) -> list[set[str]]:
