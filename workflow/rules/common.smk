@@ -32,10 +32,6 @@ def needed_files(wildcards):
     return below_results(launch.spec(wildcards).waits_for)
 
 
-def all_results(wildcards):
-    return below_results(launch.spec(wildcards).needs)
-
-
 def study_marker(wildcards):
     return below_results([launch.spec(wildcards).path])
 

@@ -21,7 +21,7 @@ rule begin_study:
 rule tables:
     """Gather all results, and compare each score with its controls."""
     input:
-        results=all_results,
+        results=needed_files,
         current=study_marker,
     output:
         [report(f"results/tables/{name}.tsv", category="Tables") for name in TABLE_COLUMNS],

@@ -24,7 +24,7 @@ from orientprobe.study.dtypes import pin_dtypes, resolve_dtypes
 from orientprobe.study.links import set_aside
 from orientprobe.study.migrations import take_over
 from orientprobe.study.plan_table import describe_plan
-from orientprobe.study.store import link_stored_files, settled
+from orientprobe.study.store import behind, link_stored_files, settled
 from orientprobe.study.summarise import summarise
 from orientprobe.study.survey import count_extractions, survey_models, survey_pictures
 from orientprobe.study.upkeep import unsound_files
@@ -75,8 +75,9 @@ class Run:
         for path in self.unsound if may_change else ():
             path.unlink(missing_ok=True)
         link_stored_files(plan.specs.values(), results)
-        self.summary = summarise(plan, results)
-        self.specs = settled(plan, results) | {self.summary.key: self.summary}
+        summary, specs = summarise(plan, results), settled(plan, results)
+        self.summary = summary.with_unkeyed(waits_for=behind(summary.needs, specs.values(), results))
+        self.specs = specs | {self.summary.key: self.summary}
         if may_change:
             for name, current in self.summary.links.items():
                 set_aside(results / name, results / current)

@@ -5,6 +5,7 @@ input made again.
 """
 
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from orientprobe.core.files import make_link
@@ -30,8 +31,8 @@ def settled(plan: Plan, results: Path) -> dict[str, Spec]:
     for key, spec in plan.specs.items():
         # A joined file outlives a shard that is deleted, so Snakemake must be told of the shards too. Finished ones
         # stay, or it would see other inputs than at the first run, and make the tables and the report again.
-        behind = (shard for path in plan.needs[key] if not by_path[path].is_stored for shard in by_path[path].needs)
-        needs, cost = [*plan.needs[key], *behind], spec.cost
+        shards = (shard for path in plan.needs[key] if not by_path[path].is_stored for shard in by_path[path].needs)
+        needs, cost = [*plan.needs[key], *shards], spec.cost
         if spec.is_model_work and first_with.setdefault(spec.store_key, spec.path) != spec.path:
             needs, cost = [first_with[spec.store_key]], Cost()  # a second name for the same work
         if spec.path in finished:
@@ -41,6 +42,22 @@ def settled(plan: Plan, results: Path) -> dict[str, Spec]:
         is_short = shares_a_submission(cost) and all(each.cost.is_short for each in earlier)
         specs[key] = spec.with_unkeyed(waits_for=needs, cost=cost.model_copy(update={"is_short": is_short}))
     return specs
+
+
+def behind(paths: Iterable[str], specs: Iterable[Spec], results: Path) -> list[str]:
+    """These files and all that lead to them, but for deleted ones that no job needs.
+
+    The tables take them all. Snakemake passes over every job after one that it starts again, even one whose output is
+    missing, unless an input that is not ancient() leads there.
+    """
+    inputs = {spec.path: spec.waits_for for spec in specs}
+    exists = cache(lambda path: (results / path).exists())
+    found, unvisited = set[str](), list(paths)
+    while unvisited:
+        if (path := unvisited.pop()) not in found:
+            found.add(path)
+            unvisited += [each for each in inputs[path] if exists(each) or not exists(path)]
+    return sorted(found)
 
 
 def link_stored_files(specs: Iterable[Spec], results: Path) -> None:
