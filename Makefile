@@ -18,11 +18,12 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
+SLURM_TESTS ?= slurm
 test-slurm: install
-	tests/slurm.sh $(BIN)/pytest -m slurm
+	tests/slurm.sh $(BIN)/pytest -m '$(SLURM_TESTS)'
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m 'slow and not slurm'
 
 # Installs nothing and needs no network, so it runs on a compute node. Without .venv, it uses PYTHON's own packages.
 GPU_PYTHON := PYTHONPATH=src:$$PYTHONPATH HF_HUB_OFFLINE=1 $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))

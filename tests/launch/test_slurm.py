@@ -66,6 +66,7 @@ def is_dinos(partial_file):
         return "dinov2" in read_attributes(partial_file).get("checkpoint", "")
 
 
+@pytest.mark.slow
 def test_a_preempted_extraction_resumes_and_gives_a_local_runs_tables(checkpoint, tmp_path):
     """With transformers told that the device is CUDA, and with a Slurm that forgets each job of `ask` at once."""
     config = {

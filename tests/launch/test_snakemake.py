@@ -62,6 +62,7 @@ def test_a_users_rule_follows_the_config_there_and_back(study):
     assert '"max_new_tokens": 4' in (study.folder / "mine.txt").read_text()
 
 
+@pytest.mark.slow
 def test_a_users_output_that_a_kill_left_half_written_is_made_again(study):
     # Snakemake marks a job as started only after it starts.
     marked = "timeout 60 sh -c 'until grep -rqs . .snakemake/incomplete; do sleep 0.1; done'"
@@ -124,6 +125,7 @@ def test_a_configfile_directive(study):
     assert "mine.yaml: the key 'seed' stands on lines" in dry_run().stdout
 
 
+@pytest.mark.slow
 def test_as_a_module_with_a_prefix(checkpoint, tmp_path):
     model = {"checkpoint": str(checkpoint("vit")), "untrained": False}
     study = Workflow(tmp_path, {"models": {"m": model}, "sets": {"cat": CAT | {"substitution": False}}})
@@ -134,6 +136,7 @@ def test_as_a_module_with_a_prefix(checkpoint, tmp_path):
     assert study.planned() == set()
 
 
+@pytest.mark.slow
 def test_check_reports_each_model_and_later_plans_use_its_rates(study):
     study.forget("work/probe/*/*/*", "embeddings/*/*/*", "tables/*")
     assert "Times assume" in study.run("-n")
@@ -144,6 +147,7 @@ def test_check_reports_each_model_and_later_plans_use_its_rates(study):
     assert "plain: This job was given a GPU" in study.run("check", ok=False, env={"CUDA_VISIBLE_DEVICES": ""})
 
 
+@pytest.mark.slow
 def test_the_manuals_new_stage_works_and_tracing_can_be_removed(study, tmp_path):
     ignored = shutil.ignore_patterns(".*", "results", "studies", "data")
     clone = shutil.copytree(ROOT, tmp_path / "clone", symlinks=True, ignore=ignored)

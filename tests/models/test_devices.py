@@ -42,6 +42,7 @@ def with_json(folder, copy, name, **changes):
     return copy
 
 
+@pytest.mark.slow
 def test_no_job_fetches_a_kernel_even_online(checkpoint, tmp_path):
     asks_for_one = {"attn_implementation": "kernels-community/flash-attn2"}
     folders = [*map(checkpoint, IMAGE_TEXT), with_json(checkpoint("llava15"), tmp_path, "config.json", **asks_for_one)]
@@ -84,7 +85,7 @@ def fail_at(monkeypatch, moments):
     return calls
 
 
-@pytest.mark.parametrize("images", [1, 2])
+@pytest.mark.parametrize("images", [pytest.param(1, marks=pytest.mark.slow), 2])
 @pytest.mark.parametrize("stage", ["extract", "ask", "steer"])
 def test_running_out_of_memory_at_any_point_changes_nothing(checkpoint, tmp_path, monkeypatch, stage, images):
     folder, pictures = checkpoint("smolvlm"), stimuli(tmp_path, WIDE)

@@ -76,6 +76,7 @@ def test_harm_on_the_class_follows_from_the_answers_and_stands_in_the_model_card
         assert words in card
 
 
+@pytest.mark.slow
 def test_new_questions_and_taps_keep_finished_work(study):
     model = study.config["models"]["vlm"]
     study.config["models"]["vlm"] = model | {"taps": ["encoder"], "repairs": [], "questions": ["lettered", "top"]}

@@ -84,6 +84,7 @@ def test_a_full_disk_names_the_file_and_the_next_run_recovers(finished, study):
     assert study.tables() == finished.tables()
 
 
+@pytest.mark.slow
 def test_a_truncated_file_is_named_and_left_alone_unless_it_is_cheap(finished, study):
     for name in ("embeddings/plain/NA/4.h5", "answers/vlm/photos/1.jsonl"):
         path = (study.results / name).resolve()
@@ -164,6 +165,7 @@ def test_two_different_twins_are_never_joined(checkpoint, tmp_path):
         check_same_twin(first, other)
 
 
+@pytest.mark.slow
 def test_what_has_finished_can_be_reported_with_the_rest_marked(finished, study):
     study.config["models"]["broken"] = {"checkpoint": "plain", "sets": ["lines_bg"], "taps": ["vision.0"]}
     study.forget("answers/*/*/*", "embeddings/_untrained-plain/*/*", "work/*/_untrained-plain/*/*")
@@ -180,6 +182,7 @@ def test_what_has_finished_can_be_reported_with_the_rest_marked(finished, study)
     assert study.planned() >= SUMMARIES | {"extract broken/lines_bg/1", "ask vlm/photos/1"}
 
 
+@pytest.mark.slow
 def test_a_second_run_does_not_take_a_live_runs_lock(study):
     study.forget("report.html")
     first = start(study)

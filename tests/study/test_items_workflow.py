@@ -56,6 +56,7 @@ def test_a_new_column_or_a_mended_answer_costs_no_model_job(study, tmp_path):
     assert not on_gpu(planned) | {job for job in planned if job.startswith("choose")}
 
 
+@pytest.mark.slow
 def test_a_repair_learns_a_rows_own_question_and_a_target(study, tmp_path):
     changed = Workflow(shutil.copytree(study.folder, tmp_path / "study", symlinks=True))
     changed.config["models"]["vlm"] |= {"choose": ["views"], "repairs": ["combined"]}

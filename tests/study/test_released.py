@@ -71,6 +71,7 @@ def test_0_1_0_goes_on_with_no_extraction_and_the_same_scores(folder):
     assert "Nothing to be done" in snakemake(folder, "-n", "--profile", "slurm")
 
 
+@pytest.mark.slow
 def test_its_files_survive_a_config_that_has_changed_meanwhile(folder):
     config = folder / "config/config.yaml"
     text = config.read_text()
@@ -120,6 +121,7 @@ def test_0_2_0_opens_and_goes_on_with_no_model_work_even_if_every_job_is_started
     assert np.abs(wrap(probe.predict(features.features[:4]) - probe.predicted)).max() < 1e-3
 
 
+@pytest.mark.slow
 def test_0_2_0_may_be_renamed_along_with_the_upgrade(tmp_path):
     folder = unpacked("0.2.0", tmp_path)
     before, config = model_work(folder), keep_its_repairs(folder)

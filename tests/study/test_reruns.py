@@ -92,6 +92,7 @@ def test_reordering_the_config_touching_files_or_keeping_notes_runs_no_model(stu
     assert study.planned() == SUMMARIES
 
 
+@pytest.mark.slow
 def test_pulling_a_commit_costs_no_gpu_job_unless_it_raises_a_version(finished, study, tmp_path):
     ignored = shutil.ignore_patterns(".*", "results", "studies", "data")
     clone = shutil.copytree(ROOT, tmp_path / "clone", symlinks=True, ignore=ignored)
@@ -110,6 +111,7 @@ def test_pulling_a_commit_costs_no_gpu_job_unless_it_raises_a_version(finished, 
     assert study.planned(**pulled) == {"ask vlm/photos/1"} | SUMMARIES
 
 
+@pytest.mark.slow
 def test_a_failed_edit_costs_nothing_once_it_is_reverted(finished, study):
     before, model = study.model_files(), study.config["models"]["vlm"]
     study.config["models"]["vlm"] = model | {"prompt": "Mistyped", "taps": [*model["taps"], "projector"]}
@@ -137,6 +139,7 @@ def test_deleted_embeddings_are_made_again_only_for_a_job_that_needs_them(study)
     assert set(study.table("probes").model) == {"new", "plain", "vlm"}
 
 
+@pytest.mark.slow
 def test_a_removed_model_leaves_the_report_at_once_and_the_disk_on_request(study):
     whole, before = dict(study.config["models"]), study.model_files()
     del study.config["models"]["vlm"]
@@ -170,6 +173,7 @@ def another_native_dtype(study, folder):
     return {"PATH": f"{folder}:{os.environ['PATH']}"}
 
 
+@pytest.mark.slow
 def test_the_first_results_fix_the_dtype(study, tmp_path):
     dtype, elsewhere = stored_dtype(study), another_native_dtype(study, tmp_path)
     study.config["models"]["new"] = {"checkpoint": "plain", "sets": ["lines_bg"], "untrained": False, "images": 2}
@@ -250,6 +254,7 @@ def test_clean_spares_the_last_runs_files_and_all_that_we_did_not_write(study):
     assert not before.items() - study.contents().items()
 
 
+@pytest.mark.slow
 def test_renaming_a_model_or_a_set_does_no_model_work_again(finished, study, tmp_path):
     before, config = set(study.model_files().values()), yaml.safe_dump(study.config, sort_keys=False)
     study.config = yaml.safe_load(config.replace("  vlm:\n", "  talker:\n").replace("lines_bg", "turned_lines"))
@@ -267,6 +272,7 @@ def test_renaming_a_model_or_a_set_does_no_model_work_again(finished, study, tmp
     assert study.planned() == {"report"}
 
 
+@pytest.mark.slow
 def test_two_names_for_one_model_do_its_work_once(study):
     study.config["sets"]["new"] = CAT | {"substitution": False}
     for name in ("first", "second"):

@@ -160,6 +160,7 @@ def test_every_family_runs_through_the_workflow(checkpoint, tmp_path):
     assert (trained.mae < trained.chance).all()
 
 
+@pytest.mark.slow
 def test_the_smallest_study_reaches_its_report(checkpoint, tmp_path):
     model = {"checkpoint": str(checkpoint("vit")), "untrained": False, "taps": ["vision.1"]}
     study = Workflow(tmp_path, {"models": {"m": model}, "sets": {"cat": CAT | {"angles": {"stop": 5}}}})
