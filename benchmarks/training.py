@@ -19,7 +19,7 @@ from orientprobe.models.packing import Exchange, after_image
 from orientprobe.models.runner import Runner
 from orientprobe.stages.choose.questions import SetQuestions
 from orientprobe.stages.extract.run import extract
-from orientprobe.stages.repair.run import STEP_FRAMES, Training
+from orientprobe.stages.repair.run import Training
 from orientprobe.stages.repair.spec import Repair
 from orientprobe.stages.repair.wordings import ANCHORS, other_wordings
 from orientprobe.stimuli.frames import Frames
@@ -27,7 +27,7 @@ from orientprobe.storage.embeddings import Embeddings
 from tests.helpers import recipes
 
 ANCHOR_WEIGHT, RANK = 6, 8
-ROWS = list(range(STEP_FRAMES))
+ROWS = list(range(8))
 
 
 def _training(folder: Path) -> Training:

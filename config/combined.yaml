@@ -28,7 +28,10 @@ questions:
     letters: false
     max_new_tokens: 6
 
-repair: { seeds: { combined: 2 }, shuffled_labels: [combined] }
+repair:
+  epochs: 1 # what `combined` takes by default here, so that `llm` has the same budget
+  seeds: { combined: 2 }
+  shuffled_labels: [combined]
 
 origins:
   data/images: the folder dataset/images of github.com/ZhengyuZhao/Targeted-Transfer (Flickr photos, CC BY 2.0)

@@ -51,6 +51,8 @@ repair:
   wordings: false
   anchors: false
   epochs: 2
+  step_frames: 8
+  llm_learning_rate: 0.001
   seeds: { layout: 3, projector: 3 }
   shuffled_labels: [layout]
 

@@ -68,7 +68,8 @@ class Bench:
     def training(self, kind, name="adapter", **fields):
         rows = list(range(len(self.frames)))
         fields = {"train": rows[:-4], "validation": rows[-4:], "epochs": 2, "learning_rate": 0.02, "rank": 4} | fields
-        fields |= {"llm_rank": 2, "llm_learning_rate": fields["learning_rate"]} if kind == "combined" else {}
+        if kind == "combined":
+            fields |= {"llm_rank": 2, "llm_learning_rate": fields["learning_rate"], "classes": [4]}
         spec = self.spec(Repair, **{"kind": kind, "questions": [self.questions["words"]]} | fields)
         return repair.Training(self.tokens(), spec, self.folder / f"{name}.safetensors")
 

@@ -33,20 +33,20 @@ for folder in sys.argv[1:]:
         json.dump([processor.decode(said, skip_special_tokens=True), first], file)
 """
 CASES = [
-    ("smolvlm", "combined"),
-    ("smolvlm", "llm"),
-    ("llava15", "layout"),
-    ("llava16", "projector"),
-    ("qwen3", "combined"),
+    ("smolvlm", "combined", 0),
+    ("smolvlm", "llm", 4),
+    ("llava15", "layout", 4),
+    ("llava16", "projector", 4),
+    ("qwen3", "combined", 4),
 ]
 
 
 def test_it_answers_as_the_pipelines_did(checkpoint, tmp_path):
     expected = {}
-    for name, kind in CASES:
+    for name, kind, rank in CASES:
         (folder := tmp_path / f"{name}-{kind}").mkdir()
-        bench = Bench(checkpoint(name), folder, processor={"do_pad": True} if name == "llava15" else {})
-        (training := bench.training(kind, base_folder=str(bench.checkpoint), validation=[0, 1])).run()
+        bench = Bench(checkpoint(name), folder, photos=5, processor={"do_pad": True} if name == "llava15" else {})
+        (training := bench.training(kind, base_folder=str(bench.checkpoint), validation=[0, 1], rank=rank)).run()
         export(training.path, folder / "repair")
         Image.fromarray(bench.frames.picture(5)).save(folder / "frame.png")
         load_adapter(runner := bench.runner(), training.path)

@@ -6,6 +6,9 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import PredefinedSplit
+from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 from orientprobe.checkpoints.setup import AdapterFile
@@ -15,8 +18,9 @@ from orientprobe.core.files import file_digest
 from orientprobe.models import packing
 from orientprobe.models.adapters import add_adapter, load_adapter
 from orientprobe.models.language import Reading
+from orientprobe.probing.ridge import ALPHAS
 from orientprobe.stages.choose.questions import SetQuestions
-from orientprobe.stages.repair import contents
+from orientprobe.stages.repair import contents, readout
 from orientprobe.stages.repair import run as repair
 from orientprobe.stages.repair.wordings import ANCHORS, other_wordings
 from orientprobe.storage.adapters import AdapterShape, adapter_bytes, read_adapter
@@ -46,11 +50,14 @@ def with_adapter(bench, path):
             tokens = embeds[0, : len(image)][image]
             centred = tokens - tokens.mean(0)
             spread = centred.square().mean().sqrt()
-            read = [] if facts.kind == "combined" else [tokens / tokens.square().mean(1, keepdim=True).sqrt()]
+            read = [tokens / tokens.square().mean(1, keepdim=True).sqrt()]
             read += [centred / spread * axis[:, None] for axis in runner.residual.places.T if facts.kind != "projector"]
-            embeds[0, : len(image)][image] += (
-                spread * torch.cat(read, 1) @ weights["down.weight"].T @ weights["up.weight"].T
-            )
+            mapped = torch.cat(read[facts.kind == "combined" :], 1)
+            change = mapped @ weights["down.weight"].T @ weights["up.weight"].T
+            if facts.classes:
+                scores = weights["probe.weight"] @ torch.cat(read, 1).mean(0) + weights["probe.bias"]
+                change += weights["readout.weight"] @ (12 * (scores.softmax(0) - 0.25))
+            embeds[0, : len(image)][image] += spread * change
         return args, kwargs | {"inputs_embeds": embeds}
 
     model.get_decoder().register_forward_pre_hook(add, with_kwargs=True)
@@ -98,6 +105,27 @@ def test_layout_and_projector_have_as_many_weights_and_only_layout_knows_where(c
             corners = torch.tensor([[-0.5, -0.5], [0.5, -0.5], [-0.5, 0.5], [0.5, 0.5]])
             torch.testing.assert_close(runner.residual.places, corners, atol=0.02, rtol=0)
     assert counts == {4 * 3 * 32}
+
+
+@pytest.mark.parametrize(("images", "shuffled"), [(1, False), (2, False), (1, True)])
+def test_the_probe_is_a_ridge_regression_on_the_training_frames_and_stays_frozen(
+    checkpoint, tmp_path, images, shuffled
+):
+    bench = Bench(checkpoint("smolvlm"), tmp_path, photos=12, images=images)
+    (training := bench.training("combined", rank=0, epochs=1, shuffled_labels=shuffled)).run()
+    facts, weights = read_adapter(training.path)
+    assert {name for name in weights if "lora_" not in name} == {"probe.weight", "probe.bias", "readout.weight"}
+    tokens = training.tokens._tokens(range(48))[:, 0, -len(facts.places) :].double().numpy()
+    centred = tokens - tokens.mean(1, keepdims=True)
+    placed = np.einsum("ftw,ta->ftaw", centred / centred.std((1, 2), keepdims=True), facts.places)
+    content = tokens / np.sqrt(np.square(tokens).mean(2, keepdims=True))
+    moments = np.c_[content.mean(1), placed.mean(1).reshape(48, -1)]
+    scaled, labels = StandardScaler().fit(moments[:44]).transform(moments), np.eye(4)[training.lessons.right[0][:44]]
+    by_photo = PredefinedSplit(np.arange(44) // 4)
+    ridge = RidgeCV(ALPHAS, cv=by_photo, scoring="neg_mean_squared_error").fit(scaled[:44], labels)
+    found = (moments @ weights["probe.weight"].T + weights["probe.bias"]) / readout.SHARPNESS
+    np.testing.assert_allclose(found, ridge.predict(scaled), atol=2e-3)
+    assert (found.std() < 0.05) == shuffled
 
 
 def test_training_resumes_to_the_same_weights_past_a_damaged_state(checkpoint, tmp_path, monkeypatch):

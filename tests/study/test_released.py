@@ -93,7 +93,7 @@ def keep_its_repairs(folder):
     """By the step that CHANGELOG.md gives."""
     path = folder / "config/config.yaml"
     config = yaml.safe_load(path.read_text())
-    config["repair"] |= {"wordings": False, "anchors": False}
+    config["repair"] |= {"wordings": False, "anchors": False, "step_frames": 8, "llm_learning_rate": 0.001}
     path.write_text(yaml.safe_dump(config, sort_keys=False))
     return path
 

@@ -43,6 +43,10 @@ class Choice(Keyed):
     def right_options(self, labels: np.ndarray) -> np.ndarray:
         return np.array(self.right)[self.places_of(labels)]
 
+    @property
+    def label_count(self) -> int:
+        return len(self.classes if self.target else self.angles)
+
     def places_of(self, labels: np.ndarray) -> np.ndarray:
         """Among its angles or classes."""
         return np.searchsorted(self.classes, labels) if self.target else np.searchsorted(self.angles, on_circle(labels))

@@ -165,10 +165,11 @@ class Repairing(Settings):
     questions: NamesInOrder | None = None
     wordings: bool = True
     anchors: Annotated[bool | list[Text], LISTED] = True
-    anchor_weight: Annotated[Positive, Field(le=1000)] = 6
+    anchor_weight: Annotated[Positive, Field(le=1000)] = 8
     epochs: Annotated[Count, Field(le=1000)] | None = None
+    step_frames: Annotated[Count, Field(le=1024)] = 4
     learning_rate: Annotated[Positive, Field(le=1)] = 0.004
-    llm_learning_rate: Annotated[Positive, Field(le=1)] = 0.001
+    llm_learning_rate: Annotated[Positive, Field(le=1)] = 0.002
     rank: Annotated[Count, Field(le=1024)] = 32
     llm_rank: Annotated[Count, Field(le=1024)] = 8
     seeds: Annotated[Count, Field(le=100)] | dict[RepairKind, Annotated[Count, Field(le=100)]] = 1

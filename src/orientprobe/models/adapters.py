@@ -22,7 +22,7 @@ _ATTENTION = re.compile(r"(attn|attention)\.")
 
 
 def add_adapter(runner: "Runner", shape: AdapterShape) -> dict[str, nn.Parameter]:
-    """A new one, which changes nothing yet. Returns its weights, which alone are trainable."""
+    """A new one, which changes nothing yet. Returns its weights. Nothing else is trainable."""
     model, weights = runner.model.requires_grad_(False), {}
     if settings := shape.residual(model.get_input_embeddings().weight.shape[1]):
         runner.residual = TokenResidual(**settings._asdict()).to(runner.device)

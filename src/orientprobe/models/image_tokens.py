@@ -50,6 +50,10 @@ class ImageTokens(ABC):
     def prompt(self, words: str) -> Prompt:
         return Prompt.of(self.runner, words, self._blanks)
 
+    def of_picture(self, row: int) -> torch.Tensor:
+        """[1, tokens, width]: the frame's own, before any adapter and without those of a reference picture."""
+        return self._tokens([row])[0, 0].unflatten(0, (self.runner.setup.images, -1))[-1:]
+
     def inputs(self, rows: Sequence[int], shuffle_seed: int | None = None) -> dict[str, Any]:
         """Shuffling comes after any adapter, and each frame has its own order."""
         given = self._tokens(rows)

@@ -5,6 +5,7 @@ model, processor = load("path/to/this/folder")
 """
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,30 +13,53 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+READOUT_GAIN = 12  # Adam's steps have a fixed size, so this sets how soon the readout is heard among the tokens
+
 
 class TokenResidual(nn.Module):
-    """Adds a low-rank linear map of each image token to it.
+    """Adds to each image token a linear map of it, a readout of the whole image, or both.
 
-    The map reads the token (`content`), the token times its x and its y (`layout`), or both.
+    The map has this `rank`, and reads the token (`content`), the token times its x and its y (`layout`), or both.
+    The readout is a linear map of what a frozen probe chooses for the image, among each target's number of `classes`.
     """
 
-    def __init__(self, width: int, rank: int, content: bool, layout: bool) -> None:
+    def __init__(self, width: int, rank: int, content: bool, layout: bool, classes: Sequence[int] = ()) -> None:
         super().__init__()
-        self.content, self.layout = content, layout
-        self.down = nn.Linear((content + 2 * layout) * width, rank, bias=False)
-        self.up = nn.Linear(rank, width, bias=False)
-        nn.init.zeros_(self.up.weight)
+        self.rank, self.content, self.layout, self.classes = rank, content, layout, list(classes)
+        if rank:
+            self.down = nn.Linear((content + 2 * layout) * width, rank, bias=False)
+            self.up = nn.Linear(rank, width, bias=False)
+            nn.init.zeros_(self.up.weight)
+        if classes:
+            self.probe = nn.Linear(3 * width, sum(classes)).requires_grad_(False)
+            self.readout = nn.Linear(sum(classes), width, bias=False)
+            for weight in (*self.probe.parameters(), self.readout.weight):
+                nn.init.zeros_(weight)
         self.places = torch.empty(0, 2)  # of an image's tokens, from -1 to 1
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         """[images, tokens, width]. All is measured in the tokens' own size, so one learning rate suits any model."""
-        given = tokens.float()
+        changed = tokens.float()
+        spread, content, layout = self._parts(changed)
+        if self.rank:
+            read = torch.cat([content, *layout] if self.content else layout, dim=-1)
+            changed = changed + spread * self.up(self.down(read))
+        if self.classes:
+            scores = self.probe(self.moments(tokens)).split(self.classes, dim=-1)
+            chosen = torch.cat([each.softmax(dim=-1) - 1 / each.shape[-1] for each in scores], dim=-1)
+            changed = changed + spread * self.readout(READOUT_GAIN * chosen)[:, None]
+        return changed.to(tokens.dtype)
+
+    def moments(self, tokens: torch.Tensor) -> torch.Tensor:
+        """[images, 3 × width]: the means of the token, of the token times its x, and of the token times its y."""
+        _, content, layout = self._parts(tokens.float())
+        return torch.cat([each.mean(dim=1) for each in (content, *layout)], dim=-1)
+
+    def _parts(self, given: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, list[torch.Tensor]]:
         centred = given - given.mean(dim=1, keepdim=True)
         spread = centred.square().mean(dim=(1, 2), keepdim=True).sqrt().clamp(min=1e-6)
-        read = [functional.rms_norm(given, given.shape[-1:])] if self.content else []
-        if self.layout:
-            read += [centred / spread * axis[:, None] for axis in self.places.to(given).T]
-        return (given + spread * self.up(self.down(torch.cat(read, dim=-1)))).to(tokens.dtype)
+        layout = [centred / spread * axis[:, None] for axis in self.places.to(given).T] if self.layout else []
+        return spread, functional.rms_norm(given, given.shape[-1:]), layout
 
 
 def load(folder: str | Path, **options: Any) -> tuple[Any, Any]:

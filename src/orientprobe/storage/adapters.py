@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,12 +30,14 @@ class Residual(NamedTuple):
     rank: int
     content: bool
     layout: bool
+    classes: Sequence[int] = ()
 
 
 class AdapterShape(BaseModel):
     kind: RepairKind
     rank: int
     llm_rank: int = 0  # of `combined`, whose `rank` is its residual's
+    classes: list[int] = []  # for each target of its probe, how many angles or classes that chooses among
 
     @staticmethod
     def of(kind: RepairKind, settings: Repairing) -> "AdapterShape":
@@ -50,7 +52,9 @@ class AdapterShape(BaseModel):
         """`projector` reads a third as much as `layout`, so twice the rank gives it as many weights."""
         if self.kind == "projector":
             return Residual(width, 2 * self.rank, content=True, layout=False)
-        return None if self.kind == "llm" else Residual(width, self.rank, content=self.kind == "layout", layout=True)
+        if self.kind == "llm":
+            return None
+        return Residual(width, self.rank, content=self.kind == "layout", layout=True, classes=self.classes)
 
 
 class AdapterFacts(AdapterShape):

@@ -10,19 +10,13 @@ from tabulate import tabulate
 
 from orientprobe.core.version import VERSION
 from orientprobe.report.rows import Tables, where
-from orientprobe.report.wording import scored
+from orientprobe.report.wording import listed, scored
 from orientprobe.stages.choose.report import main_choices
 from orientprobe.stages.repair.spec import TEST
 from orientprobe.stages.repair.tables import repair_name
 from orientprobe.storage.adapters import AdapterFacts
 
-PARTS = {
-    "llm": "LoRA on the language model's attention",
-    "projector": "a small linear map that is added to each image token",
-    "layout": "a small linear map that writes each image token's place into it",
-    "combined": "a small linear map that writes each image token's place into it, and LoRA on the language model's "
-    "attention",
-}
+PLACED = ("layout", "combined")
 USE = """```python
 import sys
 
@@ -49,7 +43,7 @@ def model_card(facts: AdapterFacts, study: InStudy | None) -> str:
     parts = [
         f"---\n{yaml.safe_dump(header)}---",
         f"# The repair `{repair_name(facts)}`",
-        f"This adds {PARTS[facts.kind]}: {facts.weights:,} weights. Its base model is {base}. orientprobe {VERSION} "
+        f"This adds {_parts(facts)}: {facts.weights:,} weights. Its base model is {base}. orientprobe {VERSION} "
         "exported it.",
         "## Use",
         USE,
@@ -64,6 +58,16 @@ def model_card(facts: AdapterFacts, study: InStudy | None) -> str:
         ),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _parts(facts: AdapterFacts) -> str:
+    parts = {
+        "a small linear map that is added to each image token": facts.kind == "projector",
+        "a small linear map that writes each image token's place into it": facts.kind in PLACED and facts.rank,
+        "a linear probe whose choice is written into the image tokens": facts.classes,
+        "LoRA on the language model's attention": facts.lora_rank,
+    }
+    return listed([text for text, is_there in parts.items() if is_there])
 
 
 def _code(text: object) -> str:

@@ -43,9 +43,9 @@ def _fill(folder: Path, facts: AdapterFacts, weights: Mapping[str, np.ndarray]) 
         raise StudyError(f"{local}, which this repair was trained on, is gone. Put it back.")
     name, revision = (str(local), None) if local.is_dir() else (made_by["checkpoint"], made_by["revision"])
     _save_processor(hub.fetch_small_files(name, revision) if revision else local, made_by["preprocessing"], folder)
-    residual = facts.residual(len(weights["up.weight"])) if "up.weight" in weights else None
+    own = {key: each for key, each in weights.items() if "lora_" not in key}
+    residual = facts.residual(len(own["up.weight" if facts.rank else "readout.weight"])) if own else None
     if residual:
-        own = {key: weights[key] for key in ("down.weight", "up.weight")}
         (folder / "residual.safetensors").write_bytes(save(own | {"places": np.array(facts.places, np.float32)}))
     if facts.lora_rank:
         _save_lora({key: each for key, each in weights.items() if "lora_" in key}, facts, name, revision, folder)

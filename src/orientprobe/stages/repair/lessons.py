@@ -23,6 +23,7 @@ class Lessons:
         if spec.shuffled_labels:
             labels = {name: self._shuffled(each, random) for name, each in labels.items()}
             self.own = {row: (each, int(random.integers(len(each.options)))) for row, (each, _) in spec.own.items()}
+        self.labels = labels  # each frame's, by target
         self.right = [question.right_options(labels[question.target]) for question in self.questions]
         self._exchanges = lru_cache(4096)(self._tokenised)
 

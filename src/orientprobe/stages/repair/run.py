@@ -28,11 +28,11 @@ from orientprobe.stages.choose.own_questions import OWN
 from orientprobe.stages.repair.anchors import Anchor, anchors_by_row, as_arrays, from_arrays
 from orientprobe.stages.repair.lessons import Lessons
 from orientprobe.stages.repair.loss import Loss, packed_loss
+from orientprobe.stages.repair.readout import fit_probe
 from orientprobe.stages.repair.spec import Repair
 from orientprobe.storage.adapters import AdapterFacts, AdapterShape, Epoch, adapter_bytes, read_adapter
 
 Outcome = TypeVar("Outcome")
-STEP_FRAMES = 8
 PACKED_TEXT = 120  # tokens that a frame's questions and anchors usually take
 FLOAT16_LOSS_SCALE = 2.0**16  # without it, most gradients are too small for float16 to hold
 WARM_UP = 0.1  # of the steps
@@ -49,10 +49,11 @@ class Training:
         self.tokens, self.spec, self.path, runner = tokens, spec, path, tokens.runner
         keep_unpacked(four_bit_layers(runner.model))
         torch.manual_seed(spec.seed)
-        shape = AdapterShape(kind=spec.kind, rank=spec.rank, llm_rank=spec.llm_rank)
+        shape = AdapterShape(kind=spec.kind, rank=spec.rank, llm_rank=spec.llm_rank, classes=spec.classes)
         self.weights = add_adapter(runner, shape)
+        self.trained = {name: weight for name, weight in self.weights.items() if weight.requires_grad}
         by_rate: dict[float, list[torch.Tensor]] = {}
-        for name, weight in self.weights.items():
+        for name, weight in self.trained.items():
             is_added_lora = spec.kind == "combined" and "lora_" in name
             by_rate.setdefault(spec.llm_learning_rate if is_added_lora else spec.learning_rate, []).append(weight)
         self.optimiser = torch.optim.AdamW([{"params": each, "peak_rate": rate} for rate, each in by_rate.items()])
@@ -120,11 +121,11 @@ class Training:
         random, photo, rows = np.random.default_rng([self.spec.seed, epoch]), self.lessons.photo, self.spec.train
         place = random.permutation(photo.max() + 1)[photo[rows]] + random.random(len(rows))
         ordered = np.array(rows)[place.argsort()].tolist()
-        return [ordered[at : at + STEP_FRAMES] for at in range(0, len(rows), STEP_FRAMES)]
+        return [ordered[at : at + self.spec.step_frames] for at in range(0, len(rows), self.spec.step_frames)]
 
     def set_gradients(self, rows: list[int], epoch: int) -> float:
         """Returns the mean loss."""
-        weights, total = list(self.weights.values()), 0.0
+        weights, total = list(self.trained.values()), 0.0
 
         def gradients(parts: Loss) -> tuple[float, tuple[torch.Tensor, ...]]:
             loss = finite(parts.total(self.spec.anchor_weight)) / len(rows)
@@ -141,7 +142,7 @@ class Training:
     def _learn(self, rows: list[int], epoch: int, rate_factor: float) -> float:
         while True:  # a step whose gradients overflow is taken again, so that none is lost
             total = self.set_gradients(rows, epoch)
-            norm = torch.nn.utils.clip_grad_norm_(self.weights.values(), 1.0)
+            norm = torch.nn.utils.clip_grad_norm_(self.trained.values(), 1.0)
             if norm.isfinite() or self.loss_scale == 1:
                 break
             self.loss_scale /= 2
@@ -169,8 +170,10 @@ class Training:
 
     def run(self) -> None:
         self._resume()
+        if self.spec.classes and not self.facts.steps:
+            fit_probe(self.lessons)
         spec, saved_at = self.spec, time.monotonic()
-        steps = spec.epochs * math.ceil(len(spec.train) / STEP_FRAMES)
+        steps = spec.epochs * math.ceil(len(spec.train) / spec.step_frames)
         epochs = range(len(self.facts.epochs) + 1, spec.epochs + 1)
         for epoch in counted(epochs, "epochs", len(epochs)):
             remaining = self._steps(epoch)[len(self.losses) :]
@@ -187,7 +190,7 @@ class Training:
         arrays = {"losses": np.array(self.losses), "loss_scale": np.array([self.loss_scale])}
         arrays |= {f"best/{name}": each for name, each in self.best.items()}
         for name, weight in self.weights.items():
-            parts = {"weight": weight, **self.optimiser.state[weight]}
+            parts = {"weight": weight, **self.optimiser.state.get(weight, {})}
             arrays |= {f"{part}/{name}": each.detach().cpu().numpy() for part, each in parts.items()}
         earlier, self._saved = self._saved, partial_path(self.path, self.attempt)
         self._saved.write_bytes(adapter_bytes(self.facts, arrays))
@@ -200,9 +203,10 @@ class Training:
         self.facts, arrays = max(states, key=lambda state: state[0].steps)
         self.losses, self.loss_scale = arrays["losses"].tolist(), arrays["loss_scale"].item()
         self.best = {name: arrays[f"best/{name}"] for name in self.weights if self.facts.epochs}
-        state = {}
-        for number, (name, weight) in enumerate(self.weights.items()):
+        for name, weight in self.weights.items():
             weight.data.copy_(torch.from_numpy(arrays[f"weight/{name}"]))
+        state = {}
+        for number, name in enumerate(self.trained):
             state[number] = {part: torch.tensor(arrays[f"{part}/{name}"]) for part in ("step", "exp_avg", "exp_avg_sq")}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
         print(f"Resuming at step {self.facts.steps}.", flush=True)

@@ -1,7 +1,7 @@
 """Which adapters are trained, on which photos, and how they are tested."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,8 @@ from orientprobe.storage.adapters import AdapterShape
 
 TEST = "repair_test"  # the name of the jobs that test a repair, and of their frames in the tables
 CONTENT = "repair_content"  # and of those that ask what the photos show
-USUAL_FRAMES, MOST_EPOCHS = 5000, 20  # by default, a repair sees about this many frames, in at most so many epochs
+USUAL_FRAMES, MOST_EPOCHS = 5000, 20  # by default, a repair sees this many frames, in at most so many epochs
+READOUT_FRAMES = 1300  # or so many, if it only learns to say what its probe chooses
 FEWEST_REPAIR_GROUPS = 3  # to train, validate and test on
 ANCHORS_A_FRAME, ANCHOR_ANSWER_TOKENS = 2, 8
 TRAINING_PASSES = 4.5  # what a frame with its questions costs in a step, in forward passes of one prompt
@@ -38,9 +39,11 @@ class Repair(OnTokens):
     epochs: int
     learning_rate: float
     seed: int
+    step_frames: int = 8
     shuffled_labels: bool = False
     llm_rank: int = 0  # these two for the LoRA of `combined`
     llm_learning_rate: float = 0
+    classes: list[int] = []  # for each target of its probe
     wordings: list[Choice] = []  # more questions
     labels: dict[str, list[Label]] = {}  # each frame's, for the categories that those ask about
     own: dict[int, tuple[Choice, int]] = {}  # by row, its question and the right option
@@ -52,6 +55,10 @@ class Repair(OnTokens):
     def path(self) -> str:
         run = "shuffled" if self.shuffled_labels else self.seed
         return f"adapters/{self.place.stem}/{self.kind}-{run}.{self.key}.safetensors"
+
+
+def one_for_each_target(questions: Iterable[Choice]) -> list[Choice]:
+    return list({each.target: each for each in questions}.values())
 
 
 def _split(asked: Questioning) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,20 +103,27 @@ def _add_repairs(asked: Questioning) -> None:
     lessons, contents = _lessons(asked, np.r_[train, validation]), _content_questions(asked, test)
     if contents:
         plan.add(asked.choose_own(contents, test), asked.place, CONTENT)
-    epochs = settings.epochs or min(max(1, round(USUAL_FRAMES / len(train))), MOST_EPOCHS)
-    passes = epochs * (TRAINING_PASSES * len(train) + 2 * len(validation)) + 3 * len(train) * bool(lessons["anchors"])
     states = (len(train) + len(validation)) * min(ANCHORS_A_FRAME, len(lessons["anchors"])) * ANCHOR_ANSWER_TOKENS
+    epoch_passes = TRAINING_PASSES * len(train) + 2 * len(validation)
     for kind, seed, shuffled in _runs(asked):
+        shape = AdapterShape.of(kind, settings)
+        if kind == "combined":  # beside a probe, a map of each token doubles the harm, so it is for what none can read
+            shape.classes = [each.label_count for each in one_for_each_target(lessons["questions"])]
+            shape.rank = shape.rank if lessons["own"] else 0
+        frames = USUAL_FRAMES if shape.rank else READOUT_FRAMES
+        epochs = settings.epochs or min(math.ceil(frames / len(train)), MOST_EPOCHS)
+        passes = epochs * epoch_passes + 3 * len(train) * bool(lessons["anchors"])
         repair = Repair(
             train=train.tolist(),
             validation=validation.tolist(),
             epochs=epochs,
+            step_frames=settings.step_frames,
             learning_rate=settings.llm_learning_rate if kind == "llm" else settings.learning_rate,
             llm_learning_rate=settings.llm_learning_rate if kind == "combined" else 0,
             seed=seed,
             shuffled_labels=shuffled,
             base_folder=str(plan.survey.checkpoints[asked.place.model].local or ""),
-            **dict(AdapterShape.of(kind, settings)) | lessons | asked.fields(passes, trains=True, anchor_states=states),
+            **dict(shape) | lessons | asked.fields(passes, trains=True, anchor_states=states),
         )
         _add_tests(asked, plan.add(repair, asked.place), test, contents)
 
