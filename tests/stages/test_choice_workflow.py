@@ -8,7 +8,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from orientprobe.cli import export
+from orientprobe.config.study import Study
+from orientprobe.jobs.costs import Machine
 from orientprobe.storage.adapters import read_adapter
+from orientprobe.study.run import plan_study
+from orientprobe.study.survey import survey_models, survey_pictures
 from tests.helpers import Workflow
 
 ADAPTER = "results/adapters/vlm/turns/1/layout-0.safetensors"
@@ -22,6 +26,16 @@ def study(chosen, tmp_path):
 def model_jobs(study):
     rules = Counter(rule for rule, output in study.listed() if not (study.folder / output).exists())
     return {rule: count for rule, count in rules.items() if rule in ("extract", "choose", "trace", "repair")}
+
+
+def test_combined_has_a_readout_in_place_of_a_residual_and_so_fewer_epochs(study):
+    study.config["models"]["vlm"]["repairs"] = ["combined", "layout"]
+    del study.config["repair"]["epochs"]
+    survey = survey_pictures(Study(**study.config), [study.folder], study.results)
+    survey_models(survey, offline=True)
+    specs = plan_study(survey, Machine(gpu=False, cores=1), {"vlm": "float32"}).specs.values()
+    found = {spec.kind: (spec.rank, spec.classes, spec.epochs) for spec in specs if spec.rule == "repair"}
+    assert found == {"combined": (0, [4], 10), "layout": (32, [], 20)}  # on 144 frames
 
 
 def test_all_readers_are_scored_on_the_same_frames(chosen):

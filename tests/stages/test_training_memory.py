@@ -92,6 +92,8 @@ def test_the_plan_says_what_card_a_repair_needs(tmp_path):
     anchored = cost(prompts=1, trains=True, anchor_states=16 * 50_000)  # whose states alone take 13 GB
     assert anchored.memory_mb > largest.memory_mb + 39_000
     assert anchored.gpu_bytes == largest.gpu_bytes
+    moments_mb = 50_000 * 3 * facts.language_width * 4 / 1e6
+    assert cost(prompts=1, trains=True, probe_frames=50_000).memory_mb > largest.memory_mb + 2 * moments_mb
     assert f"{largest.gpu_bytes / 1e9:.0f} GB (m)" in describe_plan(
         [("m", cost()), ("m", largest)], {"m": "x"}, machine
     )

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from orientprobe import evaluate, open_study
+from orientprobe.storage.adapters import read_adapter
 from tests.helpers import Workflow, on_gpu
 
 
@@ -70,3 +71,5 @@ def test_a_repair_learns_a_rows_own_question_and_a_target(study, tmp_path):
     training = changed.table("training")
     assert (set(training.trained_on), len(changed.table("harm"))) == ({"own where"}, 2)
     assert training.train_loss.is_monotonic_decreasing
+    facts, _ = read_adapter(changed.results / "adapters/vlm/views/1/combined-0.safetensors")
+    assert (facts.rank, facts.classes) == (32, [2])

@@ -66,6 +66,7 @@ class Work:
     stored_bytes: float = 0  # for each frame. What repeats is stored once
     trains: bool = False
     anchor_states: int = 0  # held in main memory
+    probe_frames: int = 0  # to whose moments a readout's probe is fitted
     quantize: str | None = None
     is_fine_tuned: bool = False  # peft loads the adapter beside the whole model, in main memory
 
@@ -96,6 +97,9 @@ def model_cost(
     memory = (5000 if machine.gpu else 3000) + (1.3 * weights + cache + 6 * work.frame_bytes) / MB
     memory += work.is_fine_tuned * facts.parameters * width / MB
     memory += work.anchor_states * facts.language_width * STATE_BYTES / MB
+    if frames := work.probe_frames:
+        moments = 3 * facts.language_width
+        memory += probe_cost(frames, [moments], 1, many_photos=True).memory_mb + 2 * 4 * frames * moments / MB
     seconds = _model_seconds(machine, machine.checks.get(name), width, facts, shapes, work)
     threads = machine.model_threads(memory) if machine.gpu or seconds >= LIGHT_SECONDS else 1
     return Cost(

@@ -94,11 +94,12 @@ class Questioning:
         suited = [name for name in names or [] if name in self.questions]
         return [self.questions[name] for name in suited or list(self.questions)[:1]]
 
-    def fields(self, prompts: float, steps: float = 0, trains: bool = False, anchor_states: int = 0) -> dict[str, Any]:
+    def fields(self, prompts: float, steps: float = 0, **training: Any) -> dict[str, Any]:
+        """`training` has further fields of the job's `Work`."""
         batches = steps / ASK_BATCH[self.plan.machine.device]
         stored = self.plan.stores_tokens(self.place)
         frames = 0 if stored else len(self.rows)
-        work = Work(frames, math.ceil(prompts), math.ceil(batches), trains=trains, anchor_states=anchor_states)
+        work = Work(frames, math.ceil(prompts), math.ceil(batches), **training)
         return self.plan.answer_fields(self.place, work, prompt="") | {"tokens": self.source.stored if stored else None}
 
     def choose(self, questions: list[Choice], rows: np.ndarray, **more: Any) -> Choose:

@@ -113,6 +113,7 @@ def _add_repairs(asked: Questioning) -> None:
         frames = USUAL_FRAMES if shape.rank else READOUT_FRAMES
         epochs = settings.epochs or min(math.ceil(frames / len(train)), MOST_EPOCHS)
         passes = epochs * epoch_passes + 3 * len(train) * bool(lessons["anchors"])
+        fields = asked.fields(passes, trains=True, anchor_states=states, probe_frames=len(train) * bool(shape.classes))
         repair = Repair(
             train=train.tolist(),
             validation=validation.tolist(),
@@ -123,7 +124,7 @@ def _add_repairs(asked: Questioning) -> None:
             seed=seed,
             shuffled_labels=shuffled,
             base_folder=str(plan.survey.checkpoints[asked.place.model].local or ""),
-            **dict(shape) | lessons | asked.fields(passes, trains=True, anchor_states=states),
+            **dict(shape) | lessons | fields,
         )
         _add_tests(asked, plan.add(repair, asked.place), test, contents)
 
