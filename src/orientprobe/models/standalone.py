@@ -45,7 +45,7 @@ class TokenResidual(nn.Module):
             read = torch.cat([content, *layout] if self.content else layout, dim=-1)
             changed = changed + spread * self.up(self.down(read))
         if self.classes:
-            scores = self.probe(self.moments(tokens)).split(self.classes, dim=-1)
+            scores = self.probe(_means([content, *layout])).split(self.classes, dim=-1)
             chosen = torch.cat([each.softmax(dim=-1) - 1 / each.shape[-1] for each in scores], dim=-1)
             changed = changed + spread * self.readout(READOUT_GAIN * chosen)[:, None]
         return changed.to(tokens.dtype)
@@ -53,13 +53,17 @@ class TokenResidual(nn.Module):
     def moments(self, tokens: torch.Tensor) -> torch.Tensor:
         """[images, 3 × width]: the means of the token, of the token times its x, and of the token times its y."""
         _, content, layout = self._parts(tokens.float())
-        return torch.cat([each.mean(dim=1) for each in (content, *layout)], dim=-1)
+        return _means([content, *layout])
 
     def _parts(self, given: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, list[torch.Tensor]]:
         centred = given - given.mean(dim=1, keepdim=True)
         spread = centred.square().mean(dim=(1, 2), keepdim=True).sqrt().clamp(min=1e-6)
         layout = [centred / spread * axis[:, None] for axis in self.places.to(given).T] if self.layout else []
         return spread, functional.rms_norm(given, given.shape[-1:]), layout
+
+
+def _means(parts: Sequence[torch.Tensor]) -> torch.Tensor:
+    return torch.cat([each.mean(dim=1) for each in parts], dim=-1)
 
 
 def load(folder: str | Path, **options: Any) -> tuple[Any, Any]:
